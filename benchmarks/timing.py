@@ -1,0 +1,51 @@
+"""How every benchmark takes and records a time.
+
+A benchmark is a module of this package with `run(quick: bool) -> Iterator[Timing]`.
+"""
+
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+
+
+@dataclass(frozen=True)
+class Timing:
+    work: str  # Timings of the same work are compared with one another.
+    by: str  # Ours start with "bt_jax". All others are peers.
+    seconds: float | None = None  # None if skipped.
+    compile_seconds: float | None = None  # How much longer the first call took.
+    items: int | None = None  # Images or rows in one call, where a rate means something.
+    note: str = ""
+
+
+def measure(
+    work: str,
+    by: str,
+    call: Callable[[], object],
+    *,
+    items: int | None = None,
+    repeats: int = 3,
+    warm_up: bool = True,
+    note: str = "",
+) -> Timing:
+    """The median of `repeats` calls, each awaited, after one more call to warm up."""
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        jax.block_until_ready(call())
+        return time.perf_counter() - start
+
+    first = seconds() if warm_up else None
+    typical = statistics.median(seconds() for _ in range(repeats))
+    extra = None if first is None else max(first - typical, 0.0)
+    return Timing(work, by, seconds=typical, compile_seconds=extra, items=items, note=note)
+
+
+def skipped(work: str, by: str, *packages: str) -> Timing | None:
+    """A timing that says which of `packages` is not installed, or None if all are."""
+    missing = [name for name in packages if importlib.util.find_spec(name) is None]
+    return Timing(work, by, note=f"skipped: needs {', '.join(missing)}") if missing else None

@@ -1,0 +1,1 @@
+"""Brain tumour classification in MRI, with explanations."""

@@ -1,0 +1,1 @@
+"""Classifiers, all with scikit-learn's estimator interface."""

@@ -1,0 +1,56 @@
+"""The stage store: each result is kept under a key made from all that went into it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from bt_jax.core.atomic import atomic
+
+
+def cache_folder() -> Path:
+    """Where runs share their stages. It can be deleted at any time."""
+    return Path(os.environ.get("BT_JAX_CACHE") or platformdirs.user_cache_dir("bt_jax")).absolute()
+
+
+def stage_key(*ingredients: Any) -> str:
+    """A digest of JSON values and NumPy arrays, nested in any way."""
+
+    def describe(array: np.ndarray) -> list[Any]:
+        content = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+        return [array.dtype.str, array.shape, content]
+
+    text = json.dumps(ingredients, sort_keys=True, default=describe)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def folder(self, stage: str, key: str, build: Callable[[Path], None]) -> Path:
+        """The stage's folder. If it is missing, `build` is given an empty one to fill."""
+        folder = self.root / stage / key
+        if not folder.is_dir():
+            with atomic(folder) as draft:
+                draft.mkdir()
+                build(draft)
+        return folder
+
+    def arrays(
+        self, stage: str, key: str, compute: Callable[[], dict[str, np.ndarray]]
+    ) -> dict[str, np.ndarray]:
+        """The stage's named arrays, computed if missing, and mapped read-only from disk."""
+
+        def build(folder: Path) -> None:
+            for name, array in compute().items():
+                np.save(folder / f"{name}.npy", array, allow_pickle=False)
+
+        files = sorted(self.folder(stage, key, build).glob("*.npy"))
+        return {file.stem: np.load(file, mmap_mode="r") for file in files}

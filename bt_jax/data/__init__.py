@@ -1,0 +1,1 @@
+"""From users' files to split, decoded and augmented pixels."""

@@ -1,0 +1,1 @@
+"""Builds the parts from a config, then fits, saves, loads and explains them."""
