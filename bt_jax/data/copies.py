@@ -1,0 +1,179 @@
+"""Which pictures are copies of one another, and which merely look alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from bt_jax.core.progress import progress
+from bt_jax.core.views import View
+from bt_jax.data import signatures
+from bt_jax.data.signatures import Signatures, Thumbnails
+
+THUMBNAIL = View(signatures.SIZE)
+
+# Similarities of signatures. docs/leakage.md has the measurements behind them.
+SURE_COPY = 0.93
+POSSIBLE_COPY = 0.75  # From here up, the pixels decide.
+LOOK_ALIKE = 0.55  # For two slices of one label.
+LOOK_ALIKE_OF_ANY_LABEL = 0.7
+SAME_PIXELS = 0.98  # A correlation of thumbnails.
+
+_TILE = 1024
+_MATCHES_PER_TILE = 8  # For each picture. It bounds the work on data where all look alike.
+_PAIRS_PER_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Pairs:
+    first: Int[np.ndarray, " pair"]
+    second: Int[np.ndarray, " pair"]
+    similarity: Float[np.ndarray, " pair"]
+    is_copy: Bool[np.ndarray, " pair"]
+
+    def __getitem__(self, which: np.ndarray) -> "Pairs":
+        return Pairs(**{name: column[which] for name, column in vars(self).items()})
+
+    @staticmethod
+    def join(parts: list["Pairs"]) -> "Pairs":
+        rows = np.empty(0, np.int32)
+        none = Pairs(rows, rows, np.empty(0, np.float32), np.empty(0, bool))
+        columns = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
+        return Pairs(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class Relatives:
+    """What each new picture has among the kept ones."""
+
+    has_copy: Bool[np.ndarray, " new"]
+    has_look_alike: Bool[np.ndarray, " new"]  # False where there is a copy.
+    original: Int[np.ndarray, " new"]  # The kept picture that it copies most closely, or -1.
+    turn: Int[np.ndarray, " new"]  # What `signatures.turn` needs to lay that original over it.
+
+
+def find_pairs(thumbnails: Thumbnails, blank: Bool[np.ndarray, " image"]) -> Pairs:
+    """Enough pairs to connect all copies, and each picture with its closest look-alikes."""
+    signed = signatures.sign(thumbnails)
+    signed[blank] = 0
+    picture = np.arange(len(signed))
+    found = []
+    for rows, columns, tile in _tiles(signed, signed):
+        while len(rows):
+            pairs, crowded = _take_strongest(tile, rows, columns, LOOK_ALIKE)
+            pairs = _mark_copies(pairs, thumbnails, signed, thumbnails, signed)
+            found.append(pairs)
+            # A crowd of copies must not hide further matches, so such rows get another look.
+            copies = pairs[pairs.is_copy]
+            picture = connect(len(picture), picture[copies.first], picture[copies.second])[picture]
+            again = crowded & np.isin(rows, copies.first)
+            rows, tile = rows[again], tile[again]
+            tile[picture[rows, None] == picture[columns]] = 0
+    return Pairs.join(found)
+
+
+def find_relatives(new: Thumbnails, kept: Thumbnails) -> Relatives:
+    """Finds the new pictures that copy a kept one, or look like a slice next to one."""
+    new_signed, kept_signed = signatures.sign(new), signatures.sign(kept)
+    found = []
+    for rows, columns, tile in _tiles(new_signed, kept_signed):
+        pairs, _ = _take_strongest(tile, rows, columns, LOOK_ALIKE_OF_ANY_LABEL)
+        found.append(_mark_copies(pairs, new, new_signed, kept, kept_signed))
+    pairs = Pairs.join(found)
+    copies = pairs[pairs.is_copy]
+    copies = copies[np.argsort(-copies.similarity, kind="stable")]
+    closest = copies[np.unique(copies.first, return_index=True)[1]]
+    original, turn = np.full(len(new), -1), np.zeros(len(new), np.int64)
+    original[closest.first] = closest.second
+    turn[closest.first] = signatures.best_turns(
+        new_signed[closest.first], kept_signed[closest.second]
+    )
+    has_copy = original >= 0
+    has_look_alike = np.isin(np.arange(len(new)), pairs.first) & ~has_copy
+    return Relatives(has_copy=has_copy, has_look_alike=has_look_alike, original=original, turn=turn)
+
+
+def connect(n_rows: int, first: np.ndarray, second: np.ndarray) -> Int[np.ndarray, " row"]:
+    """Numbers from 0, equal for rows that a chain of pairs connects."""
+    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(n_rows, n_rows))
+    return sparse.csgraph.connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def _tiles(
+    first: Signatures, second: Signatures
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Row numbers, column numbers and similarities. Within one set, each pair comes once."""
+    corners = [
+        (top, left)
+        for top in range(0, len(first), _TILE)
+        for left in range(0, top + 1 if first is second else len(second), _TILE)
+    ]
+    for top, left in progress(corners, "Matching pictures", unit="tile"):
+        tile = signatures.similarity(first[top : top + _TILE], second[left : left + _TILE])
+        if first is second and top == left:
+            tile = np.tril(tile, -1)
+        rows, columns = (np.arange(length, dtype=np.int32) for length in tile.shape)
+        yield top + rows, left + columns, tile
+
+
+def _take_strongest(
+    tile: np.ndarray, rows: np.ndarray, columns: np.ndarray, floor: float
+) -> tuple[Pairs, Bool[np.ndarray, " row"]]:
+    """Removes each row's best matches from the tile. Also says which rows have more."""
+    taken = tile >= floor
+    crowded = np.count_nonzero(taken, axis=1) > _MATCHES_PER_TILE
+    if crowded.any():
+        best = np.argpartition(-tile[crowded], _MATCHES_PER_TILE)[:, :_MATCHES_PER_TILE]
+        taken[crowded] = False
+        taken[np.flatnonzero(crowded)[:, None], best] = True
+    down, across = np.divmod(np.flatnonzero(taken), len(columns))
+    similarity = tile[down, across]
+    tile[down, across] = 0
+    return Pairs(rows[down], columns[across], similarity, similarity >= SURE_COPY), crowded
+
+
+def _mark_copies(
+    pairs: Pairs,
+    first: Thumbnails,
+    first_signed: Signatures,
+    second: Thumbnails,
+    second_signed: Signatures,
+) -> Pairs:
+    """Settles the possible copies by their pixels."""
+    doubtful = np.flatnonzero((pairs.similarity >= POSSIBLE_COPY) & ~pairs.is_copy)
+    for start in range(0, len(doubtful), _PAIRS_PER_BATCH):
+        which = doubtful[start : start + _PAIRS_PER_BATCH]
+        batch = pairs[which]
+        turns = signatures.best_turns(first_signed[batch.first], second_signed[batch.second])
+        laid_over = np.stack(list(map(signatures.turn, second[batch.second], turns)))
+        pairs.is_copy[which] = (
+            _correlation_in_any_tone(first[batch.first], laid_over) >= SAME_PIXELS
+        )
+    return pairs
+
+
+def _correlation_in_any_tone(first: Thumbnails, second: Thumbnails) -> np.ndarray:
+    """The highest correlation of each pair: as it is, or with either in the other's greys."""
+
+    def correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a, b = (signatures.unit(signatures.centred(images)) for images in (a, b))
+        return np.einsum("nij,nij->n", a, b)
+
+    versions = (
+        (first, second),
+        (_in_tones_of(first, second), second),
+        (first, _in_tones_of(second, first)),
+    )
+    return np.max([correlation(a, b) for a, b in versions], axis=0)
+
+
+def _in_tones_of(images: Thumbnails, models: Thumbnails) -> Thumbnails:
+    """Histogram matching, which undoes brightening and gamma, and repeats any clipping."""
+    n = len(images)
+    greys = images.reshape(n, -1) + 256 * np.arange(n)[:, None]
+    counts = np.bincount(greys.ravel(), minlength=256 * n)
+    middle_ranks = np.cumsum(counts) - counts // 2 - 1
+    ranked = np.sort(models.reshape(n, -1), axis=1, kind="stable").ravel()
+    return ranked[middle_ranks][greys].reshape(images.shape)

@@ -1,0 +1,91 @@
+"""Signatures of thumbnails, and their similarity under all eight flips and quarter turns."""
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+from scipy import fft, ndimage
+
+SIZE = 64
+N_TURNS = 8
+_FREQUENCIES = 32  # Finer detail than this is mostly what resizing and recompression change.
+_CONTRAST_FLOOR = 0.1  # Of the image's standard deviation. It keeps noise in flat areas small.
+_BATCH = 256
+
+_IDENTITY = np.eye(SIZE, dtype=np.float32)
+_BACKGROUND = ndimage.gaussian_filter1d(_IDENTITY, 2, axis=0)
+_SURROUNDINGS = ndimage.gaussian_filter1d(_IDENTITY, 3, axis=0)
+_COSINES = fft.dct(_IDENTITY, axis=0, norm="ortho")[:_FREQUENCIES]
+
+Thumbnails = UInt8[np.ndarray, "image 64 64"]
+Signatures = Float[np.ndarray, "image 2 2 16 16"]
+
+
+def sign(thumbnails: Thumbnails) -> Signatures:
+    """Unit vectors of each picture's detail, or zeros for a flat picture.
+
+    Contrast is evened out locally. So the skull, which all heads have, counts for no more than
+    what is inside it, and a change of brightness or gamma counts for little. The cosine
+    coefficients are sorted by whether their row and column are even or odd.
+    """
+    half = _FREQUENCIES // 2
+    signatures = np.empty((len(thumbnails), 2, 2, half, half), np.float32)
+    for start in range(0, len(thumbnails), _BATCH):
+        pixels = unit(centred(thumbnails[start : start + _BATCH])) * SIZE
+        detail = pixels - _both_axes(_BACKGROUND, pixels)
+        detail /= np.sqrt(_both_axes(_SURROUNDINGS, detail**2) + _CONTRAST_FLOOR**2)
+        by_parity = unit(_both_axes(_COSINES, detail)).reshape(-1, half, 2, half, 2)
+        signatures[start : start + _BATCH] = by_parity.transpose(0, 2, 4, 1, 3)
+    return signatures
+
+
+def similarity(first: Signatures, second: Signatures) -> Float[np.ndarray, "first second"]:
+    """The cosine of every pair, in whichever flip or quarter turn makes it highest.
+
+    A flip only changes the sign of the odd coefficients, so four flips cost one product.
+    """
+
+    def best_flip(rows: Signatures) -> np.ndarray:
+        even, odd_across, odd_down, odd = (
+            _flat(rows[:, down, across]) @ _flat(second[:, down, across]).T
+            for down, across in np.ndindex(2, 2)
+        )
+        none_or_both = np.abs(odd_across + odd_down) + odd
+        just_one = np.abs(odd_across - odd_down) - odd
+        return even + np.maximum(none_or_both, just_one)
+
+    return np.maximum(best_flip(first), best_flip(_transposed(first)))
+
+
+def best_turns(first: Signatures, second: Signatures) -> Int[np.ndarray, " pair"]:
+    """For each pair, the argument of `turn` that lays the second picture over the first."""
+    flips = np.array([[1, 1], [1, -1]], np.float32)
+    products = [np.einsum("pijkl,pijkl->pij", first, s) for s in (second, _transposed(second))]
+    return (flips @ np.stack(products, axis=1) @ flips).reshape(-1, N_TURNS).argmax(axis=1)
+
+
+def turn(images: np.ndarray, which: int) -> np.ndarray:
+    """One of the eight flips and quarter turns of the last two axes. Number 0 changes nothing."""
+    images = images.swapaxes(-1, -2) if which & 4 else images
+    return images[..., :: -1 if which & 2 else 1, :: -1 if which & 1 else 1]
+
+
+def centred(images: np.ndarray) -> np.ndarray:
+    pixels = images.astype(np.float32)
+    pixels -= pixels.mean(axis=(1, 2), keepdims=True)
+    return pixels
+
+
+def unit(images: np.ndarray) -> np.ndarray:
+    length = np.sqrt(np.einsum("nij,nij->n", images, images))
+    return images / np.maximum(length, 1e-6)[:, None, None]
+
+
+def _both_axes(matrix: np.ndarray, images: np.ndarray) -> np.ndarray:
+    return matrix @ images @ matrix.T
+
+
+def _transposed(signatures: Signatures) -> Signatures:
+    return signatures.transpose(0, 2, 1, 4, 3)
+
+
+def _flat(block: np.ndarray) -> np.ndarray:
+    return block.reshape(len(block), -1)
