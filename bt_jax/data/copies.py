@@ -9,21 +9,21 @@ from scipy import sparse
 
 from bt_jax.core.progress import progress
 from bt_jax.core.views import View
-from bt_jax.data import signatures
+from bt_jax.data import overlay, signatures
 from bt_jax.data.signatures import Signatures, Thumbnails
 
 THUMBNAIL = View(signatures.SIZE)
 
 # Similarities of signatures. docs/leakage.md has the measurements behind them.
-SURE_COPY = 0.93
-POSSIBLE_COPY = 0.75  # From here up, the pixels decide.
-LOOK_ALIKE = 0.55  # For two slices of one label.
-LOOK_ALIKE_OF_ANY_LABEL = 0.7
-SAME_PIXELS = 0.98  # A correlation of thumbnails.
+SAME = 0.99
+LOOK_ALIKE = 0.7
+FAINT_LOOK_ALIKE = 0.55
+# Below SAME the pixels decide: (least similarity, blur in pixels, least correlation).
+# The second test is for copies that were once hardly larger than a thumbnail.
+COPY_TESTS = ((0.75, 0.0, 0.98), (0.9, 1.0, 0.99))
 
 _TILE = 1024
 _MATCHES_PER_TILE = 8  # For each picture. It bounds the work on data where all look alike.
-_PAIRS_PER_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Pairs:
 
     def __getitem__(self, which: np.ndarray) -> "Pairs":
         return Pairs(**{name: column[which] for name, column in vars(self).items()})
+
+    def strongest_for_each(self, key: np.ndarray) -> "Pairs":
+        """Of the pairs that share a key, the most similar."""
+        order = np.argsort(-self.similarity, kind="stable")
+        return self[order[np.unique(key[order], return_index=True)[1]]]
 
     @staticmethod
     def join(parts: list["Pairs"]) -> "Pairs":
@@ -62,7 +67,7 @@ def find_pairs(thumbnails: Thumbnails, blank: Bool[np.ndarray, " image"]) -> Pai
     found = []
     for rows, columns, tile in _tiles(signed, signed):
         while len(rows):
-            pairs, crowded = _take_strongest(tile, rows, columns, LOOK_ALIKE)
+            pairs, crowded = _take_strongest(tile, rows, columns, FAINT_LOOK_ALIKE)
             pairs = _mark_copies(pairs, thumbnails, signed, thumbnails, signed)
             found.append(pairs)
             # A crowd of copies must not hide further matches, so such rows get another look.
@@ -74,17 +79,30 @@ def find_pairs(thumbnails: Thumbnails, blank: Bool[np.ndarray, " image"]) -> Pai
     return Pairs.join(found)
 
 
+def find_reframed(thumbnails: Thumbnails, rows: Int[np.ndarray, " chosen"]) -> Pairs:
+    """Pairs of `rows` that look alike once cropped to the head, as cropped or padded copies do."""
+    signed = signatures.sign(overlay.cropped_to_head(thumbnails[rows]))
+    pairs = Pairs.join(
+        [
+            _take_strongest(tile, rows[down], rows[across], LOOK_ALIKE)[0]
+            for down, across, tile in _tiles(signed, signed)
+        ]
+    )
+    # Cropping lines up any two skulls, so it proves no copy.
+    pairs.is_copy[:] = False
+    return pairs
+
+
 def find_relatives(new: Thumbnails, kept: Thumbnails) -> Relatives:
     """Finds the new pictures that copy a kept one, or look like a slice next to one."""
     new_signed, kept_signed = signatures.sign(new), signatures.sign(kept)
     found = []
     for rows, columns, tile in _tiles(new_signed, kept_signed):
-        pairs, _ = _take_strongest(tile, rows, columns, LOOK_ALIKE_OF_ANY_LABEL)
+        pairs, _ = _take_strongest(tile, rows, columns, LOOK_ALIKE)
         found.append(_mark_copies(pairs, new, new_signed, kept, kept_signed))
     pairs = Pairs.join(found)
     copies = pairs[pairs.is_copy]
-    copies = copies[np.argsort(-copies.similarity, kind="stable")]
-    closest = copies[np.unique(copies.first, return_index=True)[1]]
+    closest = copies.strongest_for_each(copies.first)
     original, turn = np.full(len(new), -1), np.zeros(len(new), np.int64)
     original[closest.first] = closest.second
     turn[closest.first] = signatures.best_turns(
@@ -92,6 +110,10 @@ def find_relatives(new: Thumbnails, kept: Thumbnails) -> Relatives:
     )
     has_copy = original >= 0
     has_look_alike = np.isin(np.arange(len(new)), pairs.first) & ~has_copy
+    unmatched = np.flatnonzero(~has_copy & ~has_look_alike)
+    heads = (signatures.sign(overlay.cropped_to_head(images)) for images in (new[unmatched], kept))
+    for rows, _, tile in _tiles(*heads):
+        has_look_alike[unmatched[rows]] |= tile.max(axis=1) >= LOOK_ALIKE
     return Relatives(has_copy=has_copy, has_look_alike=has_look_alike, original=original, turn=turn)
 
 
@@ -131,7 +153,7 @@ def _take_strongest(
     down, across = np.divmod(np.flatnonzero(taken), len(columns))
     similarity = tile[down, across]
     tile[down, across] = 0
-    return Pairs(rows[down], columns[across], similarity, similarity >= SURE_COPY), crowded
+    return Pairs(rows[down], columns[across], similarity, similarity >= SAME), crowded
 
 
 def _mark_copies(
@@ -142,38 +164,13 @@ def _mark_copies(
     second_signed: Signatures,
 ) -> Pairs:
     """Settles the possible copies by their pixels."""
-    doubtful = np.flatnonzero((pairs.similarity >= POSSIBLE_COPY) & ~pairs.is_copy)
-    for start in range(0, len(doubtful), _PAIRS_PER_BATCH):
-        which = doubtful[start : start + _PAIRS_PER_BATCH]
-        batch = pairs[which]
-        turns = signatures.best_turns(first_signed[batch.first], second_signed[batch.second])
-        laid_over = np.stack(list(map(signatures.turn, second[batch.second], turns)))
-        pairs.is_copy[which] = (
-            _correlation_in_any_tone(first[batch.first], laid_over) >= SAME_PIXELS
-        )
+    for least_similarity, sigma, least_correlation in COPY_TESTS:
+        doubtful = np.flatnonzero((pairs.similarity >= least_similarity) & ~pairs.is_copy)
+        for start in range(0, len(doubtful), signatures.BATCH):
+            which = doubtful[start : start + signatures.BATCH]
+            batch = pairs[which]
+            turns = signatures.best_turns(first_signed[batch.first], second_signed[batch.second])
+            laid_over = np.stack(list(map(signatures.turn, second[batch.second], turns)))
+            correlation = overlay.correlation_in_any_tone(first[batch.first], laid_over, sigma)
+            pairs.is_copy[which] = correlation >= least_correlation
     return pairs
-
-
-def _correlation_in_any_tone(first: Thumbnails, second: Thumbnails) -> np.ndarray:
-    """The highest correlation of each pair: as it is, or with either in the other's greys."""
-
-    def correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        a, b = (signatures.unit(signatures.centred(images)) for images in (a, b))
-        return np.einsum("nij,nij->n", a, b)
-
-    versions = (
-        (first, second),
-        (_in_tones_of(first, second), second),
-        (first, _in_tones_of(second, first)),
-    )
-    return np.max([correlation(a, b) for a, b in versions], axis=0)
-
-
-def _in_tones_of(images: Thumbnails, models: Thumbnails) -> Thumbnails:
-    """Histogram matching, which undoes brightening and gamma, and repeats any clipping."""
-    n = len(images)
-    greys = images.reshape(n, -1) + 256 * np.arange(n)[:, None]
-    counts = np.bincount(greys.ravel(), minlength=256 * n)
-    middle_ranks = np.cumsum(counts) - counts // 2 - 1
-    ranked = np.sort(models.reshape(n, -1), axis=1, kind="stable").ravel()
-    return ranked[middle_ranks][greys].reshape(images.shape)

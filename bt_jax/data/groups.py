@@ -10,17 +10,13 @@ from bt_jax.data import copies
 from bt_jax.data.copies import Pairs, connect
 from bt_jax.data.signatures import Thumbnails
 
-# Look-alikes grow no group past this share of a class, which leaves a group for each side.
-LARGEST_SHARE = 0.4
-# For cache keys. Raise the number when the method changes.
-VERSION = (
-    1,
-    copies.SURE_COPY,
-    copies.POSSIBLE_COPY,
-    copies.LOOK_ALIKE,
-    copies.SAME_PIXELS,
-    LARGEST_SHARE,
-)
+# Chains of look-alikes run from one patient into the next, so the groups that they grow are
+# limited: to a share of a class's pictures, and for faint links also to about one patient's scans.
+LARGEST_SHARE = 0.5
+LARGEST_FAINT_SHARE = 0.2
+LARGEST_FAINT_GROUP = 60
+FEWEST_GROUPS = 3  # Of each class: one for each side.
+VERSION = 2  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,23 @@ def find_groups(
     blank: Bool[np.ndarray, " row"],
 ) -> Groups:
     """Joins copies and patients, and look-alikes of one label where a patient is unknown."""
-    return group_pairs(copies.find_pairs(thumbnails, blank), labels, patients)
+    return group_pairs(match(thumbnails, labels, patients, blank), labels, patients)
+
+
+def match(
+    thumbnails: Thumbnails,
+    labels: Int[np.ndarray, " row"],
+    patients: Int[np.ndarray, " row"] | None,
+    blank: Bool[np.ndarray, " row"],
+) -> Pairs:
+    """The pairs of copies and look-alikes from which groups are made."""
+    found = [copies.find_pairs(thumbnails, blank)]
+    picture = _pictures(found[0], len(labels))
+    for label in np.unique(labels if patients is None else labels[patients < 0]):
+        rows = np.flatnonzero((labels == label) & ~blank)
+        one_of_each = rows[np.unique(picture[rows], return_index=True)[1]]
+        found.append(copies.find_reframed(thumbnails, one_of_each))
+    return Pairs.join(found)
 
 
 def group_pairs(
@@ -45,15 +57,16 @@ def group_pairs(
 ) -> Groups:
     """`find_groups` for pictures that are already matched."""
     patients = np.full(len(labels), -1) if patients is None else patients
-    picture = connect(len(labels), pairs.first[pairs.is_copy], pairs.second[pairs.is_copy])
+    picture = _pictures(pairs, len(labels))
     certain = join_patients(picture, patients)
-    unknown = patients < 0
+    # A copy of a known patient's slice is that patient's too.
+    unknown = ~np.isin(certain, certain[patients >= 0])
     alike = pairs[
         (labels[pairs.first] == labels[pairs.second])
         & (unknown[pairs.first] | unknown[pairs.second])
         & (certain[pairs.first] != certain[pairs.second])
     ]
-    group, was_cut = _join_look_alikes(certain, labels, alike)
+    group, was_cut = _join_look_alikes(certain, picture, labels, alike)
     return Groups(picture, group, _describe(picture, group, labels, unknown, was_cut))
 
 
@@ -75,13 +88,20 @@ def has_two_labels(picture: np.ndarray, labels: np.ndarray) -> Bool[np.ndarray, 
     return np.count_nonzero(count_classes(picture, labels), axis=1) > 1
 
 
+def _pictures(pairs: Pairs, n_rows: int) -> Int[np.ndarray, " row"]:
+    return connect(n_rows, pairs.first[pairs.is_copy], pairs.second[pairs.is_copy])
+
+
 def _join_look_alikes(
-    certain: np.ndarray, labels: np.ndarray, alike: Pairs
+    certain: np.ndarray, picture: np.ndarray, labels: np.ndarray, alike: Pairs
 ) -> tuple[np.ndarray, bool]:
-    """Single linkage, closest first. Also says whether any link was left out for its size."""
-    counts = count_classes(certain, labels)
-    limit = LARGEST_SHARE * counts.sum(axis=0)
-    parent = list(range(len(counts)))
+    """Single linkage, closest first. Also says whether a clear link had to be left out."""
+    distinct = np.unique(picture * (labels.max() + 1) + labels, return_index=True)[1]
+    sizes = count_classes(certain[distinct], labels[distinct])
+    n_groups = np.count_nonzero(sizes, axis=0)
+    clear_limit = LARGEST_SHARE * sizes.sum(axis=0)
+    faint_limit = np.minimum(LARGEST_FAINT_SHARE * sizes.sum(axis=0), LARGEST_FAINT_GROUP)
+    parent = list(range(len(sizes)))
 
     def root(node: int) -> int:
         while parent[node] != node:
@@ -90,25 +110,29 @@ def _join_look_alikes(
         return node
 
     was_cut = False
-    for first, second in _spanning_links(alike, len(labels)):
-        a, b = root(certain[first]), root(certain[second])
-        if a == b:
-            continue
-        if counts[a, labels[first]] + counts[b, labels[first]] > limit[labels[first]]:
-            was_cut = True
+    for first, second, is_clear in _spanning_links(alike, certain):
+        a, b = root(first), root(second)
+        shared = (sizes[a] > 0) & (sizes[b] > 0)
+        too_large = sizes[a] + sizes[b] > (clear_limit if is_clear else faint_limit)
+        if (shared & (too_large | (n_groups <= FEWEST_GROUPS))).any():
+            was_cut |= is_clear
         else:
             parent[b] = a
-            counts[a] += counts[b]
+            sizes[a] += sizes[b]
+            n_groups -= shared
     return np.unique([root(node) for node in certain], return_inverse=True)[1], was_cut
 
 
-def _spanning_links(pairs: Pairs, n_rows: int) -> list[tuple[int, int]]:
-    """The closest links that connect all that `pairs` does, closest first."""
-    distance = 2 - pairs.similarity  # Never zero, which would mean no link.
-    graph = sparse.coo_array((distance, (pairs.first, pairs.second)), shape=(n_rows, n_rows))
+def _spanning_links(pairs: Pairs, node: np.ndarray) -> list[tuple[int, int, bool]]:
+    """The closest links that connect the nodes as `pairs` does, and whether each is clear."""
+    n = node.max() + 1
+    pairs = pairs.strongest_for_each(node[pairs.first] * n + node[pairs.second])
+    distance = 2 - pairs.similarity.astype(float)  # Never zero, which would mean no link.
+    graph = sparse.coo_array((distance, (node[pairs.first], node[pairs.second])), shape=(n, n))
     forest = sparse.csgraph.minimum_spanning_tree(graph).tocoo()
+    columns = forest.row, forest.col, forest.data <= 2 - copies.LOOK_ALIKE
     order = np.argsort(forest.data, kind="stable")
-    return list(zip(forest.row[order].tolist(), forest.col[order].tolist(), strict=True))
+    return list(zip(*(column[order].tolist() for column in columns), strict=True))
 
 
 def _describe(
@@ -128,8 +152,8 @@ def _describe(
         )
     if was_cut:
         notes.append(
-            f"Chains of look-alikes ran through over {LARGEST_SHARE:.0%} of a class, and were cut "
-            "at their weakest links so that the class can be split."
+            "Chains of look-alikes ran through most of a class, and were cut at their weakest "
+            "links so that it can be split. Similar slices may therefore lie on two sides."
         )
     if largest > max(n_rows / 2, 1):
         notes.append(

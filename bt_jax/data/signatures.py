@@ -1,5 +1,7 @@
 """Signatures of thumbnails, and their similarity under all eight flips and quarter turns."""
 
+from functools import cache
+
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from scipy import fft, ndimage
@@ -8,11 +10,9 @@ SIZE = 64
 N_TURNS = 8
 _FREQUENCIES = 32  # Finer detail than this is mostly what resizing and recompression change.
 _CONTRAST_FLOOR = 0.1  # Of the image's standard deviation. It keeps noise in flat areas small.
-_BATCH = 256
+BATCH = 64  # Images whose floats fit in the cache.
 
 _IDENTITY = np.eye(SIZE, dtype=np.float32)
-_BACKGROUND = ndimage.gaussian_filter1d(_IDENTITY, 2, axis=0)
-_SURROUNDINGS = ndimage.gaussian_filter1d(_IDENTITY, 3, axis=0)
 _COSINES = fft.dct(_IDENTITY, axis=0, norm="ortho")[:_FREQUENCIES]
 
 Thumbnails = UInt8[np.ndarray, "image 64 64"]
@@ -28,12 +28,12 @@ def sign(thumbnails: Thumbnails) -> Signatures:
     """
     half = _FREQUENCIES // 2
     signatures = np.empty((len(thumbnails), 2, 2, half, half), np.float32)
-    for start in range(0, len(thumbnails), _BATCH):
-        pixels = unit(centred(thumbnails[start : start + _BATCH])) * SIZE
-        detail = pixels - _both_axes(_BACKGROUND, pixels)
-        detail /= np.sqrt(_both_axes(_SURROUNDINGS, detail**2) + _CONTRAST_FLOOR**2)
+    for start in range(0, len(thumbnails), BATCH):
+        pixels = unit(centred(thumbnails[start : start + BATCH])) * SIZE
+        detail = pixels - blur(pixels, 2)
+        detail /= np.sqrt(blur(detail**2, 3) + _CONTRAST_FLOOR**2)
         by_parity = unit(_both_axes(_COSINES, detail)).reshape(-1, half, 2, half, 2)
-        signatures[start : start + _BATCH] = by_parity.transpose(0, 2, 4, 1, 3)
+        signatures[start : start + BATCH] = by_parity.transpose(0, 2, 4, 1, 3)
     return signatures
 
 
@@ -68,6 +68,10 @@ def turn(images: np.ndarray, which: int) -> np.ndarray:
     return images[..., :: -1 if which & 2 else 1, :: -1 if which & 1 else 1]
 
 
+def blur(images: np.ndarray, sigma: float) -> np.ndarray:
+    return _both_axes(_gaussian(sigma), images) if sigma else images
+
+
 def centred(images: np.ndarray) -> np.ndarray:
     pixels = images.astype(np.float32)
     pixels -= pixels.mean(axis=(1, 2), keepdims=True)
@@ -79,8 +83,13 @@ def unit(images: np.ndarray) -> np.ndarray:
     return images / np.maximum(length, 1e-6)[:, None, None]
 
 
+@cache
+def _gaussian(sigma: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(_IDENTITY, sigma, axis=0)
+
+
 def _both_axes(matrix: np.ndarray, images: np.ndarray) -> np.ndarray:
-    return matrix @ images @ matrix.T
+    return matrix @ (images.reshape(-1, SIZE) @ matrix.T).reshape(len(images), SIZE, -1)
 
 
 def _transposed(signatures: Signatures) -> Signatures:
