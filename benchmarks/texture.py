@@ -1,0 +1,62 @@
+"""All 168 texture features, against scikit-image's three families on every core."""
+
+import os
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from joblib import Parallel, delayed
+from skimage import feature
+
+from benchmarks.timing import Timing, measure
+from bt_jax import texture
+from bt_jax.data.phantoms import draw_slices
+
+_PROPERTIES = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation")
+
+
+def run(quick: bool) -> Iterator[Timing]:
+    many = 2048 if jax.default_backend() == "cpu" else 32768
+    cases = [(32, 64)] if quick else [(1, 128), (253, 128), (many, 128), (253, 299)]
+    cores = os.cpu_count() or 1
+    with Parallel(n_jobs=1 if quick else cores) as workers:
+        for n, size in cases:
+            yield from _compare(n, size, workers)
+
+
+def _compare(n: int, size: int, workers: Parallel) -> Iterator[Timing]:
+    drawn, _ = draw_slices(min(n, 256), size, 0)
+    images = np.resize(drawn, (n, size, size))
+    work = f"Texture features, {n:,} × {size} px"
+
+    def peer() -> object:
+        if n == 1:
+            return _scikit_image(images)
+        return workers(map(delayed(_scikit_image), np.array_split(images, workers.n_jobs)))
+
+    jax.clear_caches()  # Batches have one shape, so later cases would show no compile time.
+    yield measure(
+        work,
+        "bt_jax",
+        lambda: texture.extract(images),
+        items=n,
+        repeats=5,
+        note="from and to NumPy arrays",
+    )
+    note = f"no Tamura, 5 of the 22 GLCM statistics; processes: {min(n, workers.n_jobs)}"
+    yield measure(work, "scikit-image", peer, items=n, note=note)
+
+
+def _scikit_image(images: np.ndarray) -> np.ndarray:
+    angles, cell = np.radians([0, 45, 90, 135]), images.shape[1] // 3
+    rows = []
+    for image in images:
+        matrices = feature.graycomatrix(image // 8, [1], angles, 32, symmetric=True, normed=True)
+        patterns = feature.local_binary_pattern(image, 8, 1, "nri_uniform").astype(np.intp)
+        parts = (
+            [feature.graycoprops(matrices, name).mean() for name in _PROPERTIES],
+            feature.hog(image, 9, (cell, cell), (3, 3), "L2-Hys"),
+            np.bincount(patterns.ravel(), minlength=59) / image.size,
+        )
+        rows.append(np.concatenate(parts))
+    return np.stack(rows)

@@ -1,0 +1,97 @@
+"""Work on pixels that the families share, laid out to suit both CPUs and GPUs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Num, UInt8
+
+HIGHEST = jax.lax.Precision.HIGHEST  # A GPU would otherwise round products to TF32.
+DENSE_CELL = 8  # The side of a dense descriptor's cell, in pixels.
+
+
+@dataclass(frozen=True)
+class Settings:
+    levels: int
+    dense: bool
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Lays an image's rows end to end, each followed by `gap` spare places.
+
+    A neighbour is then a plain slice, and XLA vectorises the loops whatever the image's width.
+    """
+
+    height: int
+    width: int
+    gap: int
+
+    @property
+    def stride(self) -> int:
+        return self.width + self.gap
+
+    @property
+    def size(self) -> int:
+        return self.height * self.stride
+
+    def flatten(self, images: Num[Array, "n h w"], fill: int = 0) -> Num[Array, "n padded"]:
+        """Adds the gaps, and rows above and below so that any neighbour within `gap` exists."""
+        margins = ((0, 0), (self.gap + 1, self.gap + 1), (0, self.gap))
+        return jnp.pad(images, margins, constant_values=fill).reshape(len(images), -1)
+
+    def neighbour(
+        self, flat: Num[Array, "n padded"], down: int = 0, right: int = 0
+    ) -> Int[Array, "n place"]:
+        """The value at an offset from each place, given equal padding before and after."""
+        start = (flat.shape[1] - self.size) // 2 + down * self.stride + right
+        return flat[:, start : start + self.size].astype(jnp.int32)
+
+    def table(self, values: np.ndarray | int, fill: int) -> Int[np.ndarray, " place"]:
+        """A constant for each place: `values`, broadcast over the image, and `fill` in the gaps."""
+        table = np.full((self.height, self.stride), fill, np.int32)
+        table[:, : self.width] = values
+        return table.ravel()
+
+
+def scan_pixels(count: Callable[[Array], Any], images: UInt8[Array, "n h w"]) -> Any:
+    """`count(images)`. A CPU takes the images one by one, so that each stays in its cache."""
+
+    def one_by_one(images: Array) -> Any:
+        return jax.tree.map(lambda part: part[:, 0], jax.lax.map(count, images[:, None]))
+
+    return jax.lax.platform_dependent(images, cpu=one_by_one, default=count)
+
+
+def histogram(
+    codes: Int[Array, "n place"], bins: int, weights: Int[Array, "n place"] | None = None
+) -> Int[Array, "n bin"]:
+    """How often each code occurs in each image. Codes of `bins` or more are left out."""
+    n = len(codes)
+    # With images on the fastest axis, a GPU's neighbouring threads never count into one bin, as
+    # they would all over a black background. Integer sums do not depend on the threads' order.
+    slots = (codes.T * n + jnp.arange(n)).ravel()
+    steps = 1 if weights is None else weights.T.ravel()
+    counts = jnp.zeros(bins * n, jnp.int32)
+    return counts.at[slots].add(steps, mode="drop", wrap_negative_indices=False).reshape(bins, n).T
+
+
+def membership(cells: Int[np.ndarray, " line"], count: int) -> Float[np.ndarray, "line cell"]:
+    """The matrix that sums lines of pixels into `count` cells."""
+    return (cells[:, None] == np.arange(count)).astype(np.float32)
+
+
+def orientation_bin(
+    down: Int[Array, "*pixel"], right: Int[Array, "*pixel"], edges: Float[np.ndarray, " edge"]
+) -> Int[Array, "*pixel"]:
+    """How many bin edges lie below each vector's angle, taken modulo 180°.
+
+    `edges` are the angles under 90°, and their mirror images complete the set. Comparing slopes is
+    cheaper than an arctangent, and on 8-bit images' gradients it never rounds into the wrong bin.
+    """
+    rise, run = jnp.abs(down).astype(jnp.float32), jnp.abs(right).astype(jnp.float32)
+    passed = sum((rise > float(slope) * run).astype(jnp.int32) for slope in np.tan(edges))
+    return jnp.where(down * right < 0, 2 * len(edges) - passed, passed)
