@@ -1,0 +1,90 @@
+"""Patients as numbers. The IDs that they were made from go no further."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from bt_jax.data.sources.entries import Entry
+
+_UNKNOWN = re.compile(r"#?n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    rf"{_UNKNOWN.pattern}|anon(ymous|ymi[sz]ed)?|de-?identified|removed|patient ?(id)?|x+|0+",
+    re.IGNORECASE,
+)
+
+
+def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarray, " row"] | None:
+    """Numbers rows alike if anything says that they show one person; -1 if nothing is known."""
+    given = [
+        [
+            (column, cell.casefold())
+            for column, cell in entry.patient
+            if not _UNKNOWN.fullmatch(cell)
+        ]
+        for entry in entries
+    ]
+    if unknown := sum(
+        bool(e.patient) and not cells for e, cells in zip(entries, given, strict=True)
+    ):
+        notes.append(f"{unknown:,} row(s) have a patient such as N/A, which is read as unknown.")
+    headers = [entry.scan.headers[entry.index] for entry in entries]
+    labels = [entry.label for entry in entries]
+    series = [header.series.uid if header.series else "" for header in headers]
+    studies = [header.series.study_uid if header.series else "" for header in headers]
+    ids = ["" if _PLACEHOLDER.fullmatch(h.patient) else h.patient for h in headers]
+    ids = _unless_constant(ids, list(zip(labels, studies, strict=True)))
+    studies, series = _unless_constant(studies, labels), _unless_constant(series, labels)
+
+    clues: list[list[object]] = []
+    known, placeholders = [], 0
+    for row, entry in enumerate(entries):
+        known.append(bool(given[row] or ids[row]))
+        placeholders += bool(headers[row].patient and not known[row])
+        from_header = [
+            ("patient", ids[row].casefold()),
+            ("study", studies[row]),
+            ("series", series[row]),
+        ]
+        clues.append([*(given[row] or [clue for clue in from_header if clue[1]])])
+        if entry.scan.is_volume:
+            clues[row].append(("volume", entry.row.path))
+    if placeholders:
+        notes.append(
+            f"The patient ID of {placeholders:,} slice(s) is a placeholder, so they are grouped "
+            "by study. If a patient has several studies, give a manifest with a `patient` column."
+        )
+    groups = _connect(clues)
+    # A slice alone in its study tells nothing of who it shows.
+    is_known = np.array(known) | (np.bincount(groups)[groups] > 1)
+    if not is_known.any():
+        return None
+    numbers = np.full(len(entries), -1)
+    numbers[is_known] = np.unique(groups[is_known], return_inverse=True)[1]
+    return numbers
+
+
+def _unless_constant(identifiers: list[str], witnesses: Sequence[object]) -> list[str]:
+    """Blanks an identifier that is the only one, although its rows differ in their witnesses."""
+    seen = {pair for pair in zip(identifiers, witnesses, strict=True) if pair[0]}
+    is_constant = len(seen) > 1 and len({identifier for identifier, _ in seen}) == 1
+    return [""] * len(identifiers) if is_constant else identifiers
+
+
+def _connect(clues: list[list[object]]) -> Int[np.ndarray, " row"]:
+    """For each row, the first row that a chain of shared clues leads to."""
+    parents = list(range(len(clues)))
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    first_with: dict[object, int] = {}
+    for row, own in enumerate(clues):
+        for clue in own:
+            earlier, later = sorted((root(row), root(first_with.setdefault(clue, row))))
+            parents[later] = earlier
+    return np.array([root(row) for row in range(len(clues))])
