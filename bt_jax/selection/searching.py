@@ -1,0 +1,176 @@
+"""The search loop that every optimiser and fitness shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from bt_jax.core.errors import UserError
+from bt_jax.selection.fitness.interface import Fitness, Problem
+from bt_jax.selection.optimisers.interface import Masks, Optimiser
+
+SIZE_WEIGHT = 0.01
+
+
+class Objective:
+    """cost = (1 - size_weight) × error + size_weight × the share of features kept (Eq. 13).
+
+    The problem's columns come best first: a subset over `max_size` loses its last ones.
+    """
+
+    def __init__(
+        self,
+        fitness: Fitness,
+        problem: Problem,
+        *,
+        max_size: int | None = None,
+        size_weight: float = SIZE_WEIGHT,
+    ) -> None:
+        self.fitness = fitness
+        self.n_features = problem.features.shape[1]
+        self.max_size = min(max_size or self.n_features, self.n_features)
+        self.size_weight = size_weight
+        self.prepared = fitness.prepare(problem, self.max_size)
+
+
+class SearchResult(NamedTuple):
+    """Generation 0 is the random start."""
+
+    masks: Bool[np.ndarray, "seed feature"]  # The best subset seen.
+    best_costs: Float[np.ndarray, "seed generation"]  # The lowest so far.
+    mean_costs: Float[np.ndarray, "seed generation"]
+
+
+def search(
+    optimiser: Optimiser,
+    objective: Objective,
+    seeds: Sequence[int],
+    *,
+    n_candidates: int = 20,
+    n_iter: int = 50,
+) -> SearchResult:
+    """Runs all seeds at once. Each costs exactly `n_candidates * (n_iter + 1)` evaluations.
+
+    A seed gives every optimiser the same first generation.
+    """
+    plan = _Plan(
+        optimiser=optimiser,
+        shape=(n_candidates, objective.n_features),
+        n_iter=n_iter,
+        max_size=objective.max_size,
+        size_weight=objective.size_weight,
+    )
+    run = _run_compiled if objective.fitness.compiled else _run_from_python
+    outcome = run(plan, objective.fitness, objective.prepared, np.asarray(seeds, np.uint32))
+    masks, (best_costs, mean_costs) = jax.device_get(outcome)
+    if not np.isfinite(mean_costs).all():
+        raise UserError(
+            "The fitness returned NaN or infinity. Make it return a finite error for every "
+            "subset, also where a feature is constant or a fold lacks a class."
+        )
+    return SearchResult(masks=masks, best_costs=best_costs.T, mean_costs=mean_costs.T)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    optimiser: Optimiser
+    shape: tuple[int, int]
+    n_iter: int
+    max_size: int
+    size_weight: float
+
+
+class _Hunt(NamedTuple):
+    """One seed's search, waiting for the errors of `masks`."""
+
+    key: Array
+    state: Any
+    masks: Masks
+    best_mask: Bool[Array, " feature"]
+    best_cost: Array
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _run_compiled(plan: _Plan, fitness: Fitness, prepared: Any, seeds: Array) -> Any:
+    def iterate(hunts: _Hunt, generation: Array) -> tuple[_Hunt, Any]:
+        # The seeds' candidates are scored as one generation, so a fitness can bound its memory.
+        errors = fitness.errors(hunts.masks.reshape(-1, plan.shape[1]), prepared)
+        return _advance(plan, hunts, errors, generation)
+
+    hunts, history = lax.scan(iterate, _start(plan, seeds), jnp.arange(plan.n_iter + 1))
+    return hunts.best_mask, history
+
+
+def _run_from_python(plan: _Plan, fitness: Fitness, prepared: Any, seeds: np.ndarray) -> Any:
+    hunts, history = _start(plan, seeds), []
+    for generation in range(plan.n_iter + 1):
+        masks: Any = np.asarray(hunts.masks).reshape(-1, plan.shape[1])
+        errors = np.asarray(fitness.errors(masks, prepared), np.float32)
+        hunts, costs = _advance(plan, hunts, errors, generation)
+        history.append(costs)
+    return hunts.best_mask, np.array(history).swapaxes(0, 1)
+
+
+@partial(jax.jit, static_argnums=0)
+def _start(plan: _Plan, seeds: Array) -> _Hunt:
+    def start(seed: Array) -> _Hunt:
+        key, start_key = jax.random.split(jax.random.key(seed))
+        masks = _repair(jax.random.bernoulli(start_key, shape=plan.shape), plan.max_size)
+        # Only a placeholder of the right shapes: `_advance` calls `init` with the real costs.
+        state = plan.optimiser.init(masks, jnp.zeros(len(masks), jnp.float32))
+        return _Hunt(
+            key=key, state=state, masks=masks, best_mask=masks[0], best_cost=jnp.float32(jnp.inf)
+        )
+
+    return jax.vmap(start)(seeds)
+
+
+@partial(jax.jit, static_argnums=0)
+def _advance(plan: _Plan, hunts: _Hunt, errors: Array, generation: Array) -> tuple[_Hunt, Any]:
+    """Tells each seed's optimiser its costs, and asks for the next generation."""
+    n_masks = len(hunts.masks) * plan.shape[0]
+    if errors.shape != (n_masks,):
+        raise UserError(
+            f"The fitness must return one number for each subset: shape ({n_masks},) "
+            f"for this generation, not {errors.shape}."
+        )
+
+    def advance(hunt: _Hunt, errors: Array) -> tuple[_Hunt, Any]:
+        share = hunt.masks.sum(axis=1).astype(jnp.float32) / plan.shape[1]
+        costs = (1 - plan.size_weight) * errors.astype(jnp.float32) + plan.size_weight * share
+        state = lax.cond(
+            generation == 0,
+            lambda: plan.optimiser.init(hunt.masks, costs),
+            lambda: plan.optimiser.tell(hunt.state, hunt.masks, costs),
+        )
+        key = jax.random.fold_in(hunt.key, generation)
+        masks, state = plan.optimiser.ask(key, state, generation / plan.n_iter)
+        if masks.shape != plan.shape or masks.dtype != bool:
+            raise UserError(
+                f"The optimiser's ask must return boolean masks of shape {plan.shape}, "
+                f"not {masks.dtype} of shape {masks.shape}."
+            )
+        winner = jnp.argmin(costs)
+        hunt = hunt._replace(
+            state=state,
+            masks=_repair(masks, plan.max_size),
+            best_mask=jnp.where(costs[winner] < hunt.best_cost, hunt.masks[winner], hunt.best_mask),
+            best_cost=jnp.minimum(costs[winner], hunt.best_cost),
+        )
+        return hunt, (hunt.best_cost, costs.mean())
+
+    return jax.vmap(advance)(hunts, errors.reshape(len(hunts.masks), -1))
+
+
+def _repair(masks: Masks, max_size: int) -> Masks:
+    """Keeps each subset's first `max_size` features, and gives an empty one the very first."""
+    n_features = masks.shape[1]
+    if max_size < n_features:
+        masks &= jnp.cumsum(masks, axis=1) <= max_size
+    return masks | (~masks.any(axis=1, keepdims=True) & (jnp.arange(n_features) == 0))
