@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from bt_jax.data import copies
+from bt_jax.data import copies, overlay, signatures
 from bt_jax.data.copies import Pairs, connect
 from bt_jax.data.signatures import Thumbnails
 
@@ -16,7 +16,11 @@ LARGEST_SHARE = 0.5
 LARGEST_FAINT_SHARE = 0.2
 LARGEST_FAINT_GROUP = 60
 FEWEST_GROUPS = 3  # Of each class: one for each side.
-VERSION = 2  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
+BEYOND_CHANCE = 0.8  # A similarity that two patients were not seen to reach.
+NEAR_COPY = 0.85  # From here up, a link holds whatever the labels and patients say.
+STANDING_OUT = 0.4  # The share of the way from an ordinary pair's similarity to 1.
+_SAMPLE = 128  # Pictures of each class that show what is ordinary.
+VERSION = 3  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,21 @@ def match(
     blank: Bool[np.ndarray, " row"],
 ) -> Pairs:
     """The pairs of copies and look-alikes from which groups are made."""
-    found = [copies.find_pairs(thumbnails, blank)]
-    picture = _pictures(found[0], len(labels))
-    for label in np.unique(labels if patients is None else labels[patients < 0]):
-        rows = np.flatnonzero((labels == label) & ~blank)
-        one_of_each = rows[np.unique(picture[rows], return_index=True)[1]]
-        found.append(copies.find_reframed(thumbnails, one_of_each))
-    return Pairs.join(found)
+    pairs = copies.find_pairs(thumbnails, blank)
+    picture = _pictures(pairs, len(labels))
+    rows = np.flatnonzero(~blank)
+    distinct = rows[np.unique(picture[rows], return_index=True)[1]]
+    rng = np.random.default_rng(0)
+    samples = [
+        thumbnails[rng.permutation(distinct[labels[distinct] == label])[:_SAMPLE]]
+        for label in range(labels.max() + 1)
+    ]
+    found = [_standing_out(pairs, labels, samples)]
+    if (unknown := np.ones(len(labels), bool) if patients is None else patients < 0).any():
+        pairs = copies.find_reframed(thumbnails, distinct)
+        pairs = pairs[unknown[pairs.first] | unknown[pairs.second]]
+        found.append(_standing_out(pairs, labels, list(map(overlay.cropped_to_head, samples))))
+    return Pairs.join([_beyond_chance(pairs, picture, labels) for pairs in found])
 
 
 def group_pairs(
@@ -61,9 +73,10 @@ def group_pairs(
     certain = join_patients(picture, patients)
     # A copy of a known patient's slice is that patient's too.
     unknown = ~np.isin(certain, certain[patients >= 0])
+    same_label = labels[pairs.first] == labels[pairs.second]
+    may_be_one_scan = same_label & (unknown[pairs.first] | unknown[pairs.second])
     alike = pairs[
-        (labels[pairs.first] == labels[pairs.second])
-        & (unknown[pairs.first] | unknown[pairs.second])
+        (may_be_one_scan | (pairs.similarity >= NEAR_COPY))
         & (certain[pairs.first] != certain[pairs.second])
     ]
     group, was_cut = _join_look_alikes(certain, picture, labels, alike)
@@ -74,7 +87,7 @@ def join_patients(picture: np.ndarray, patients: np.ndarray) -> Int[np.ndarray, 
     """Numbers from 0, equal for rows that a chain of copies and known patients connects."""
     known = np.flatnonzero(patients >= 0)
     _, first_row, patient = np.unique(patients[known], return_index=True, return_inverse=True)
-    joined = connect(len(picture), picture[known], picture[known[first_row[patient]]])
+    joined = connect(picture.max() + 1, picture[known], picture[known[first_row[patient]]])
     return np.unique(joined[picture], return_inverse=True)[1]
 
 
@@ -90,6 +103,33 @@ def has_two_labels(picture: np.ndarray, labels: np.ndarray) -> Bool[np.ndarray, 
 
 def _pictures(pairs: Pairs, n_rows: int) -> Int[np.ndarray, " row"]:
     return connect(n_rows, pairs.first[pairs.is_copy], pairs.second[pairs.is_copy])
+
+
+def _standing_out(pairs: Pairs, labels: np.ndarray, samples: list[Thumbnails]) -> Pairs:
+    """Drops pairs that are hardly closer than any two of their class, as in registered scans."""
+    ordinary = np.zeros(len(samples))
+    for label, signed in enumerate(map(signatures.sign, samples)):
+        if len(signed) > FEWEST_GROUPS:
+            similarity = signatures.similarity(signed, signed)[np.tril_indices(len(signed), -1)]
+            ordinary[label] = np.quantile(similarity, 0.25)
+    least = ordinary + STANDING_OUT * (1 - ordinary)
+    return pairs[pairs.is_copy | (pairs.similarity >= least[labels[pairs.first]])]
+
+
+def _beyond_chance(pairs: Pairs, picture: np.ndarray, labels: np.ndarray) -> Pairs:
+    """Drops a pair if a picture of another label, so of another patient, is as close to either.
+
+    Otherwise grouping would take away chance matches that are right and leave those that are
+    wrong, and figures would come out too low.
+    """
+    is_certain = pairs.is_copy | (pairs.similarity >= BEYOND_CHANCE)
+    strangers = pairs[(labels[pairs.first] != labels[pairs.second]) & ~is_certain]
+    chance = np.zeros(len(picture), np.float32)
+    for rows in (strangers.first, strangers.second):
+        np.maximum.at(chance, picture[rows], strangers.similarity)
+    chance = chance[picture]
+    is_closer = pairs.similarity > np.maximum(chance[pairs.first], chance[pairs.second])
+    return pairs[is_certain | is_closer]
 
 
 def _join_look_alikes(

@@ -1,0 +1,84 @@
+"""Models that know nothing of tumours. Where they score well, the data gives its labels away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+from sklearn.tree import DecisionTreeClassifier
+
+from bt_jax.data.groups import count_classes
+from bt_jax.data.signatures import Thumbnails, centred, unit
+
+_QUERIES_PER_FOLD = 1500
+_BATCH = 4096
+_BORDER = 2  # Pixels of a thumbnail.
+_TELLING_MARGIN = 0.05
+
+Tests = list[Int[np.ndarray, " tested"]]  # Each is scored by a model of all other rows.
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    clue: str
+    balanced_accuracy: float
+    chance: float
+    is_telling: bool
+
+
+def nearest_neighbour(thumbnails: Thumbnails, labels: np.ndarray, tests: Tests) -> float:
+    """The accuracy of giving a test image the label of the one it correlates with most."""
+    accuracies = []
+    for test in tests:
+        queries = np.random.default_rng(0).permutation(test)[:_QUERIES_PER_FOLD]
+        asked = _pixels(thumbnails[queries])
+        train = np.setdiff1d(np.arange(len(labels)), test)
+        best, nearest = np.full(len(queries), -np.inf), np.empty(len(queries), np.int64)
+        for start in range(0, len(train), _BATCH):
+            batch = train[start : start + _BATCH]
+            correlation = asked @ _pixels(thumbnails[batch]).T
+            highest = correlation.max(axis=1)
+            nearest = np.where(highest > best, batch[correlation.argmax(axis=1)], nearest)
+            best = np.maximum(best, highest)
+        accuracies.append(np.mean(labels[nearest] == labels[queries]))
+    return float(np.average(accuracies, weights=list(map(len, tests))))
+
+
+def find_shortcuts(
+    thumbnails: Thumbnails, shapes: np.ndarray, labels: np.ndarray, groups: np.ndarray, tests: Tests
+) -> list[Shortcut]:
+    """How well a small tree tells the label from an image's size alone, or its border alone."""
+    edges = (slice(_BORDER), slice(-_BORDER, None))
+    sides = [side for edge in edges for side in (thumbnails[:, edge], thumbnails[:, :, edge])]
+    clues = {
+        "size": np.column_stack([shapes, shapes[:, 0] / shapes[:, 1]]),
+        "border": np.column_stack(
+            [x for side in sides for x in (side.mean((1, 2)), side.std((1, 2)))]
+        ),
+    }
+    present = np.unique(labels)
+    chance = 1 / len(present)
+    # The most that a mean of recalls can vary by luck, with groups as the independent samples.
+    n_groups = np.count_nonzero(count_classes(groups, labels), axis=0)[present]
+    standard_error = 0.5 * chance * np.sqrt(np.sum(1 / n_groups))
+    least_telling = chance + max(_TELLING_MARGIN, 2 * standard_error)
+    shortcuts = []
+    for clue, features in clues.items():
+        is_right = _predict_out_of_fold(features, labels, tests) == labels
+        score = float(np.mean([is_right[labels == label].mean() for label in present]))
+        shortcuts.append(Shortcut(clue, score, chance, is_telling=bool(score > least_telling)))
+    return shortcuts
+
+
+def _predict_out_of_fold(features: np.ndarray, labels: np.ndarray, tests: Tests) -> np.ndarray:
+    predicted = np.empty_like(labels)
+    for test in tests:
+        train = np.setdiff1d(np.arange(len(labels)), test)
+        tree = DecisionTreeClassifier(
+            max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=0
+        )
+        predicted[test] = tree.fit(features[train], labels[train]).predict(features[test])
+    return predicted
+
+
+def _pixels(thumbnails: Thumbnails) -> Float[np.ndarray, "image pixel"]:
+    return unit(centred(thumbnails)).reshape(len(thumbnails), -1)
