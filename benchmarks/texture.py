@@ -1,11 +1,10 @@
 """All 168 texture features, against scikit-image's three families on every core."""
 
-import os
 from collections.abc import Iterator
 
 import jax
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 from skimage import feature
 
 from benchmarks.timing import Timing, measure
@@ -16,10 +15,9 @@ _PROPERTIES = ("contrast", "dissimilarity", "homogeneity", "energy", "correlatio
 
 
 def run(quick: bool) -> Iterator[Timing]:
-    many = 2048 if jax.default_backend() == "cpu" else 32768
+    many = 2048 if jax.default_backend() == "cpu" else 16384
     cases = [(32, 64)] if quick else [(1, 128), (253, 128), (many, 128), (253, 299)]
-    cores = os.cpu_count() or 1
-    with Parallel(n_jobs=1 if quick else cores) as workers:
+    with Parallel(n_jobs=1 if quick else cpu_count()) as workers:
         for n, size in cases:
             yield from _compare(n, size, workers)
 

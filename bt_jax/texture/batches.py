@@ -1,6 +1,5 @@
 """Runs the families over any number of images, in batches of one shape."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,7 @@ from bt_jax.core.progress import progress
 from bt_jax.texture.families import FAMILIES, LEVELS, describe, feature_names
 from bt_jax.texture.pixels import Settings
 
-_CPU_BATCH_PIXELS = 2**18
+_CPU_BATCH_PIXELS = 2**19
 _ACCELERATOR_BATCH_PIXELS = 2**24
 _ACCELERATOR_THREADS = 4  # Enough for copies to overlap with the work.
 
@@ -61,11 +60,13 @@ def extract(
         return store(start, [describe(batch, family, settings) for family in families])
 
     # XLA cannot spread one image's histogram over cores, so each core takes whole batches.
-    threads = os.cpu_count() if on_cpu else _ACCELERATOR_THREADS
+    threads = None if on_cpu else _ACCELERATOR_THREADS
     with ThreadPoolExecutor(threads) as pool, progress(None, "Texture", total=n) as bar:
         # The first batch is shared out by family instead, so that they compile side by side.
         first = load(0)
-        bar.update(store(0, list(pool.map(lambda name: describe(first, name, settings), families))))
-        for done in pool.map(run, range(size, n, size)):
+        parts = pool.map(lambda family: describe(first, family, settings), families)
+        others = pool.map(run, range(size, n, size))
+        bar.update(store(0, list(parts)))
+        for done in others:
             bar.update(done)
     return features

@@ -15,6 +15,11 @@ _MODULES = {"glcm": glcm, "hog": hog, "lbp": lbp, "tamura": tamura}
 FAMILIES = tuple(_MODULES)
 LEVELS = 32
 LONGEST_SIDE = 2048
+# Use AVX-512 where there is any, and keep each loop on one core: the others have their own batches.
+_CPU_TUNING = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 def feature_names(
@@ -34,7 +39,7 @@ def feature_names(
     )
 
 
-@partial(jax.jit, static_argnames=("family", "settings"))
+@partial(jax.jit, static_argnames=("family", "settings"), compiler_options=_CPU_TUNING)
 def describe(
     images: UInt8[Array, "n h w"], family: str, settings: Settings
 ) -> Float[Array, "n feature"]:

@@ -146,10 +146,10 @@ def _maximal_correlation(p: Matrices, marginal: Float[Array, "n angle level"]) -
         trace = jnp.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
         return matrix / jnp.where(trace > 0, trace, 1)
 
-    # Four squarings in a row cannot take the leading eigenvalue below the range of a float.
+    # Three squarings in a row cannot take the leading eigenvalue below the range of a float.
     projector = unit_trace(q)
     for squarings in range(1, _SQUARINGS + 1):
         projector = jnp.matmul(projector, projector, precision=HIGHEST)
-        if squarings % 4 == 0:
+        if squarings % 3 == 0:
             projector = unit_trace(projector)
     return jnp.sqrt(jnp.maximum(jnp.sum(projector * q, axis=(-2, -1)), 0))

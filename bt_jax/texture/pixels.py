@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, Num, UInt8
 
 HIGHEST = jax.lax.Precision.HIGHEST  # A GPU would otherwise round products to TF32.
 DENSE_CELL = 8  # The side of a dense descriptor's cell, in pixels.
+_TALLIES = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Raster:
     """Lays an image's rows end to end, each followed by `gap` spare places.
 
     A neighbour is then a plain slice, and XLA vectorises the loops whatever the image's width.
+    Images lie on the fastest axis, so that a GPU's neighbouring threads read adjacent bytes yet
+    never count into one bin, as they would all over a black background.
     """
 
     height: int
@@ -38,23 +41,24 @@ class Raster:
     def size(self) -> int:
         return self.height * self.stride
 
-    def flatten(self, images: Num[Array, "n h w"], fill: int = 0) -> Num[Array, "n padded"]:
+    def flatten(self, images: Num[Array, "n h w"], fill: int = 0) -> Num[Array, "padded n"]:
         """Adds the gaps, and rows above and below so that any neighbour within `gap` exists."""
         margins = ((0, 0), (self.gap + 1, self.gap + 1), (0, self.gap))
-        return jnp.pad(images, margins, constant_values=fill).reshape(len(images), -1)
+        flat = jnp.pad(images, margins, constant_values=fill).reshape(len(images), -1).T
+        return jax.lax.optimization_barrier(flat)  # Transpose once, not again for each neighbour.
 
     def neighbour(
-        self, flat: Num[Array, "n padded"], down: int = 0, right: int = 0
-    ) -> Int[Array, "n place"]:
+        self, flat: Num[Array, "padded n"], down: int = 0, right: int = 0
+    ) -> Int[Array, "place n"]:
         """The value at an offset from each place, given equal padding before and after."""
-        start = (flat.shape[1] - self.size) // 2 + down * self.stride + right
-        return flat[:, start : start + self.size].astype(jnp.int32)
+        start = (len(flat) - self.size) // 2 + down * self.stride + right
+        return flat[start : start + self.size].astype(jnp.int32)
 
-    def table(self, values: np.ndarray | int, fill: int) -> Int[np.ndarray, " place"]:
+    def table(self, values: np.ndarray | int, fill: int) -> Int[np.ndarray, "place 1"]:
         """A constant for each place: `values`, broadcast over the image, and `fill` in the gaps."""
         table = np.full((self.height, self.stride), fill, np.int32)
         table[:, : self.width] = values
-        return table.ravel()
+        return table.reshape(-1, 1)
 
 
 def scan_pixels(count: Callable[[Array], Any], images: UInt8[Array, "n h w"]) -> Any:
@@ -67,16 +71,25 @@ def scan_pixels(count: Callable[[Array], Any], images: UInt8[Array, "n h w"]) ->
 
 
 def histogram(
-    codes: Int[Array, "n place"], bins: int, weights: Int[Array, "n place"] | None = None
+    codes: Int[Array, "place n"], bins: int, weights: Int[Array, "place n"] | None = None
 ) -> Int[Array, "n bin"]:
-    """How often each code occurs in each image. Codes of `bins` or more are left out."""
-    n = len(codes)
-    # With images on the fastest axis, a GPU's neighbouring threads never count into one bin, as
-    # they would all over a black background. Integer sums do not depend on the threads' order.
-    slots = (codes.T * n + jnp.arange(n)).ravel()
-    steps = 1 if weights is None else weights.T.ravel()
-    counts = jnp.zeros(bins * n, jnp.int32)
-    return counts.at[slots].add(steps, mode="drop", wrap_negative_indices=False).reshape(bins, n).T
+    """How often each code occurs in each image. Codes of `bins` or more are left out.
+
+    Weights are integers, because their sums must not depend on the order of a GPU's threads.
+    """
+    places, n = codes.shape
+    # Over a run of equal codes, each addition waits for the last unless they take turns at tallies.
+    tallies = _TALLIES if _TALLIES * bins <= places else 1
+    turn = jnp.arange(places)[:, None] & (tallies - 1)
+    slots = (codes * tallies + turn) * n + jnp.arange(n)
+    counts = jnp.zeros(bins * tallies * n, jnp.int32).at[slots.ravel()]
+    steps = 1 if weights is None else weights.ravel()
+    return (
+        counts.add(steps, mode="drop", wrap_negative_indices=False)
+        .reshape(bins, tallies, n)
+        .sum(axis=1)
+        .T
+    )
 
 
 def membership(cells: Int[np.ndarray, " line"], count: int) -> Float[np.ndarray, "line cell"]:

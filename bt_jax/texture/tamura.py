@@ -1,6 +1,7 @@
 """The six features of Tamura, Mori and Yamawaki (paper B, Eqs. 6-11)."""
 
 import math
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -83,11 +84,13 @@ def _best_sizes(images: UInt8[Array, "n h w"]) -> Float[Array, "n h wider"]:
     n, height, width = images.shape
     margin = 2**SCALES
     stride = width + 2 * margin
-    padded = jnp.pad(images, ((0, 0), (margin, margin + 1), (margin, margin)), mode="edge")
+    rows = np.clip(np.arange(-margin, height + margin + 1), 0, height - 1)  # Faster than `pad`.
+    padded = jnp.pad(images[:, rows], ((0, 0), (0, 0), (margin, margin)), mode="edge")
     sums = padded.reshape(n, -1).astype(jnp.int32)
     best = jnp.zeros((n, height * stride), jnp.int32)
     for scale in range(1, SCALES + 1):
         size, half = 2**scale, 2 ** (scale - 1)
+        # Each place gets the sum of the window whose top left corner it is.
         sums = sums[:, : -half * stride] + sums[:, half * stride :]
         sums = sums[:, :-half] + sums[:, half:]
         left, right, above, below = (
@@ -100,18 +103,15 @@ def _best_sizes(images: UInt8[Array, "n h w"]) -> Float[Array, "n h wider"]:
     return (1 << (best & 7)).astype(jnp.float32).reshape(n, height, stride)
 
 
-def _directions(images: UInt8[Array, "n h w"], raster: Raster) -> UInt8[Array, "n padded"]:
+def _directions(images: UInt8[Array, "n h w"], raster: Raster) -> UInt8[Array, "padded n"]:
     """The direction bin of each edge pixel's gradient, by Prewitt's operator."""
     # Taking the raster's padding as part of the image leaves the result padded too.
     extra = raster.gap + 1
     tall = Raster(raster.height + 2 * extra, raster.width, raster.gap)
     flat = tall.flatten(jnp.pad(images, ((0, 0), (extra, extra), (0, 0))))
-    down = sum(
-        tall.neighbour(flat, 1, step) - tall.neighbour(flat, -1, step) for step in (-1, 0, 1)
-    )
-    right = sum(
-        tall.neighbour(flat, step, 1) - tall.neighbour(flat, step, -1) for step in (-1, 0, 1)
-    )
+    at = partial(tall.neighbour, flat)
+    down = at(1, -1) + at(1, 0) + at(1, 1) - at(-1, -1) - at(-1, 0) - at(-1, 1)
+    right = at(-1, 1) + at(0, 1) + at(1, 1) - at(-1, -1) - at(0, -1) - at(1, -1)
     edges = (np.arange(DIRECTIONS // 2) + 0.5) * np.pi / DIRECTIONS
     bins = orientation_bin(down, right, edges) & (DIRECTIONS - 1)
     inside = np.pad(np.ones((raster.height - 2, raster.width - 2)), ((extra + 1,) * 2, (1, 1)))
@@ -119,7 +119,7 @@ def _directions(images: UInt8[Array, "n h w"], raster: Raster) -> UInt8[Array, "
     return jnp.where(is_edge, bins, _NO_EDGE).astype(jnp.uint8)
 
 
-def _along_edge(directions: UInt8[Array, "n padded"], raster: Raster) -> Int[Array, "n place"]:
+def _along_edge(directions: UInt8[Array, "padded n"], raster: Raster) -> Int[Array, "place n"]:
     """The direction found `LINE_DISTANCE` pixels along each edge, across its gradient."""
     found = here = raster.neighbour(directions)
     for direction, angle in enumerate(np.arange(DIRECTIONS) * np.pi / DIRECTIONS):
