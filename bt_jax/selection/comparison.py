@@ -117,13 +117,13 @@ class Comparison:
         n_columns = min(3, len(self.trials))
         n_rows = -(-len(self.trials) // n_columns)
         with rc_context({"text.parse_math": False}):  # Names may hold dollar signs.
-            figure = Figure(figsize=(5.5 * n_columns, 4 * n_rows), layout="constrained")
+            figure = Figure(figsize=(5 * n_columns + 2, 4 * n_rows), layout="constrained")
             for place, (table, optimisers) in enumerate(self.trials.items(), start=1):
                 axes = figure.add_subplot(n_rows, n_columns, place)
-                for optimiser, trials in optimisers.items():
+                for trials in optimisers.values():
                     low, median, high = trials.band()
-                    axes.plot(self.evaluations, median, label=optimiser)
+                    axes.plot(self.evaluations, median)
                     axes.fill_between(self.evaluations, low, high, alpha=0.2)
                 axes.set(title=table, xlabel="Evaluations", ylabel="Best cost (median, quartiles)")
-                axes.legend(frameon=False)
+            figure.legend(axes.lines, list(optimisers), loc="outside right upper", frameon=False)
             figure.savefig(path, dpi=150)

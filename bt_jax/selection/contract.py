@@ -84,9 +84,11 @@ def _play(
         masks, state = optimiser.ask(jax.random.fold_in(key, step), state, step / _N_ITER)
         return optimiser.tell(state, masks, cost(masks)), masks
 
-    start = jnp.asarray(np.random.default_rng(0).random(_SHAPE) < 0.5)
-    state = optimiser.init(start, cost(start))
-    state, generations = jax.lax.scan(iterate, state, jnp.arange(_N_ITER))
+    @jax.jit
+    def play(start: Masks) -> tuple[Any, Array]:
+        return jax.lax.scan(iterate, optimiser.init(start, cost(start)), jnp.arange(_N_ITER))
+
+    state, generations = play(np.random.default_rng(0).random(_SHAPE) < 0.5)
     return generations, state
 
 

@@ -15,7 +15,7 @@ _INT32 = jnp.iinfo(jnp.int32)
 def nearest_labels(
     distances: Float[Array, "row query"], labels: Int[Array, " row"], n_labels: int, k: int
 ) -> Int[Array, "k query"]:
-    """Distances are float32, and negative only by rounding. Ties go to the lower label."""
+    """Distances are float32, and negative only by rounding. Any of equally near rows may win."""
     # Such floats sort as their bits do. With the label in the last bits, no index is needed.
     label_bits = 2 ** (n_labels - 1).bit_length() - 1
 

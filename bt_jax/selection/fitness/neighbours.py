@@ -23,6 +23,7 @@ N_NEIGHBOURS = 5
 CPU_TILE, GPU_TILE = 2**22, 2**27  # Distances held at once.
 _FAR = 1e30  # The distance to a padding row. Infinity times a zero in the product would be NaN.
 _N_WIDTHS = 8
+_LARGEST_TEAM = 32  # Each member adds a feature to the product.
 
 
 @jax.tree_util.register_dataclass
@@ -63,7 +64,7 @@ def _prepare(problem: Problem, max_size: int) -> Folds:
         weights=jnp.asarray(np.where(queries < 0, 0, whole_weights(problem.weights)[queries])),
         n_classes=problem.n_classes,
         max_size=max_size,
-        largest_team=1 if sparse else max(1, budget // (n_train * tile)),
+        largest_team=1 if sparse else int(np.clip(budget // (n_train * tile), 1, _LARGEST_TEAM)),
     )
 
 
