@@ -1,12 +1,12 @@
 """One search (20 wolves, 50 iterations, 84 features), against the same scored by scikit-learn."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.datasets import make_classification
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -16,49 +16,48 @@ from bt_jax.selection.fitness.adapters import from_classifier
 from bt_jax.selection.searching import SIZE_WEIGHT
 
 N_WOLVES, N_FEATURES, N_FOLDS = 20, 84, 5
+TUNED = "bare fit and predict, and no subset is scored twice"
 # Brute force is scikit-learn's fastest search here. By default it builds trees for small subsets.
 MODELS = {
     "KNN": (knn, KNeighborsClassifier(algorithm="brute")),
     "naive Bayes": (nb, GaussianNB()),
 }
-# Model, rows, classes, and the iterations that the peer is timed on.
-CASES = [
-    ("KNN", 176, 2, 50),
-    ("naive Bayes", 176, 2, 50),
-    ("naive Bayes", 4570, 4, 50),
-    ("KNN", 4570, 4, 16),
-]
+# Model, rows, classes.
+CASES = [("KNN", 176, 2), ("naive Bayes", 176, 2), ("naive Bayes", 4570, 4), ("KNN", 4570, 4)]
 
 
 def run(quick: bool) -> Iterator[Timing]:
     n_iter = 1 if quick else 50
-    for model, n_rows, n_classes, peer_iter in CASES[:2] if quick else CASES:
+    for model, n_rows, n_classes in CASES[:2] if quick else CASES:
         work = f"IGWO, {model}, {n_rows:,} rows"
         fitness, classifier = MODELS[model]
         table, labels = make_classification(
             n_rows, N_FEATURES, n_informative=12, n_classes=n_classes, random_state=1
         )
         problem = Problem.from_table(table, labels, np.arange(n_rows) % N_FOLDS)
-        slow = peer_iter < 50
+        slow = (model, n_rows) == ("KNN", 4570)
         ours = partial(_search, fitness, problem, n_iter)
-        yield measure(work, "bt_jax", ours, repeats=1 if slow else 5)
+        yield measure(work, "bt_jax", ours, repeats=1 if slow else 9)
 
-        peer_iter = min(peer_iter, n_iter)
-        # The peer does not pay for compiling the wolves' moves.
+        # The peers do not pay for compiling the wolves' moves.
         idle = Fitness(errors=lambda masks, _: np.zeros(len(masks)), compiled=False)
-        _search(idle, problem, peer_iter)
-        peer = partial(_search, from_classifier(classifier, seed=0), problem, peer_iter)
-        timing = measure(work, "scikit-learn", peer, repeats=1, warm_up=False)
-        if peer_iter < n_iter and timing.seconds:
-            seconds = timing.seconds * (n_iter + 1) / (peer_iter + 1)
-            timing = replace(timing, seconds=seconds, note=f"scaled from {peer_iter} iterations")
-        yield timing
-
+        _search(idle, problem, n_iter)
+        once = partial(measure, work, repeats=1, warm_up=False)
+        tuned = partial(_search, from_classifier(classifier, seed=0), problem, n_iter)
+        yield once("scikit-learn, tuned", tuned, note=TUNED)
+        if not slow:
+            plain = Fitness(errors=partial(_cross_validate, classifier), compiled=False)
+            yield once("scikit-learn, cross_val_score", partial(_search, plain, problem, n_iter))
         if n_rows == 176:
             rival, name = partial(_niapy, classifier, problem, n_iter), "NiaPy + scikit-learn"
-            yield skipped(work, name, "niapy") or measure(
-                work, name, rival, repeats=1, warm_up=False
-            )
+            yield skipped(work, name, "niapy") or once(name, rival, note=TUNED)
+
+
+def _cross_validate(classifier: BaseEstimator, masks: np.ndarray, problem: Problem) -> list[float]:
+    score = partial(
+        cross_val_score, classifier, y=problem.labels, cv=PredefinedSplit(problem.folds)
+    )
+    return [1 - score(problem.features[:, mask]).mean() for mask in masks]
 
 
 def _search(fitness: Fitness, problem: Problem, n_iter: int) -> object:
