@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -73,7 +74,7 @@ def _niapy(classifier: BaseEstimator, problem: Problem, n_iter: int) -> object:
 
     class Subsets(NiaProblem):
         def _evaluate(self, position: np.ndarray) -> float:
-            masks = position[None] > 0.5
+            masks: Any = position[None] > 0.5
             error = objective.fitness.errors(masks, objective.prepared)[0] if masks.any() else 1
             return (1 - SIZE_WEIGHT) * error + SIZE_WEIGHT * masks.mean()
 

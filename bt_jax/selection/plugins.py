@@ -66,6 +66,7 @@ def describe_code(choice: Any) -> dict[str, str] | None:
         return {"name": f"{Path(source).name}:{attribute}", "sha256": _hash(_load(source))}
     if isinstance(choice, BaseEstimator):
         return {"name": " ".join(repr(choice).split()), "sha256": _hash(type(choice))}
+    functions: list[Any]
     if isinstance(choice, Optimiser):
         functions = [choice.ask, choice.init, choice.tell]
     else:

@@ -54,7 +54,8 @@ def _smallest(values: Int[Array, "row query"], k: int) -> Int[Array, "k query"]:
 
 def _rows_of_smallest(values: Int[Array, "row query"], k: int) -> Int[Array, "k query"]:
     rows = jnp.arange(len(values), dtype=jnp.int32)[:, None]
-    smallest, found = _smallest(values, k), []
+    smallest = _smallest(values, k)
+    found: list[Array] = []
     for place, value in enumerate(smallest):
         after = jnp.where(value == smallest[place - 1], found[-1], -1) if place else -1
         found.append(jnp.where((values == value) & (rows > after), rows, len(values)).min(axis=0))
