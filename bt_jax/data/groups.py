@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 
 from bt_jax.data import copies, overlay, signatures
 from bt_jax.data.copies import Pairs, connect
@@ -20,7 +21,7 @@ BEYOND_CHANCE = 0.8  # A similarity that two patients were not seen to reach.
 NEAR_COPY = 0.85  # From here up, a link holds whatever the labels and patients say.
 STANDING_OUT = 0.4  # The share of the way from an ordinary pair's similarity to 1.
 _SAMPLE = 128  # Pictures of each class that show what is ordinary.
-VERSION = 3  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
+VERSION = 5  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
 
 
 @dataclass(frozen=True)
@@ -141,26 +142,19 @@ def _join_look_alikes(
     n_groups = np.count_nonzero(sizes, axis=0)
     clear_limit = LARGEST_SHARE * sizes.sum(axis=0)
     faint_limit = np.minimum(LARGEST_FAINT_SHARE * sizes.sum(axis=0), LARGEST_FAINT_GROUP)
-    parent = list(range(len(sizes)))
-
-    def root(node: int) -> int:
-        while parent[node] != node:
-            parent[node] = parent[parent[node]]
-            node = parent[node]
-        return node
-
+    joined = DisjointSet(range(len(sizes)))
     was_cut = False
     for first, second, is_clear in _spanning_links(alike, certain):
-        a, b = root(first), root(second)
+        a, b = joined[first], joined[second]
         shared = (sizes[a] > 0) & (sizes[b] > 0)
         too_large = sizes[a] + sizes[b] > (clear_limit if is_clear else faint_limit)
         if (shared & (too_large | (n_groups <= FEWEST_GROUPS))).any():
             was_cut |= is_clear
         else:
-            parent[b] = a
-            sizes[a] += sizes[b]
+            joined.merge(a, b)
+            sizes[joined[a]] = sizes[a] + sizes[b]
             n_groups -= shared
-    return np.unique([root(node) for node in certain], return_inverse=True)[1], was_cut
+    return np.unique([joined[node] for node in certain.tolist()], return_inverse=True)[1], was_cut
 
 
 def _spanning_links(pairs: Pairs, node: np.ndarray) -> list[tuple[int, int, bool]]:

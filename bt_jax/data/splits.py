@@ -51,7 +51,7 @@ def make_split(
     splitter = _Splitter(
         dataset, unit, test_fraction, validation_fraction, np.random.default_rng(seed)
     )
-    folds = []
+    folds: list[list[Partition]] = []
     if kind == "folds":
         final, folds = splitter.folds(n_folds, n_repeats)
     else:

@@ -58,7 +58,7 @@ def read_pool(
         raise UserError(f"{len(problems):,} file(s) cannot be read:\n{listed(problems)}\n{remedy}.")
 
     collections: list[Collection] = []
-    arrays = []
+    arrays: list[tuple[np.ndarray, ...]] = []
     for name, dataset, one in zip(_short_names(paths), datasets, decoded, strict=True):
         kept = np.setdiff1d(np.arange(len(dataset.rows)), list(one.problems))
         skipped = (f"Skipped {problem}" for problem in dict.fromkeys(one.problems.values()))

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from sklearn.tree import DecisionTreeClassifier
 
 from bt_jax.data.groups import count_classes
-from bt_jax.data.signatures import Thumbnails, centred, unit
+from bt_jax.data.signatures import Thumbnails
 
 _QUERIES_PER_FOLD = 1500
 _BATCH = 4096
@@ -26,7 +26,7 @@ class Shortcut:
 
 
 def nearest_neighbour(thumbnails: Thumbnails, labels: np.ndarray, tests: Tests) -> float:
-    """The accuracy of giving a test image the label of the one it correlates with most."""
+    """The accuracy of giving a test image the label of the closest one, pixel by pixel."""
     accuracies = []
     for test in tests:
         queries = np.random.default_rng(0).permutation(test)[:_QUERIES_PER_FOLD]
@@ -35,9 +35,11 @@ def nearest_neighbour(thumbnails: Thumbnails, labels: np.ndarray, tests: Tests) 
         best, nearest = np.full(len(queries), -np.inf), np.empty(len(queries), np.int64)
         for start in range(0, len(train), _BATCH):
             batch = train[start : start + _BATCH]
-            correlation = asked @ _pixels(thumbnails[batch]).T
-            highest = correlation.max(axis=1)
-            nearest = np.where(highest > best, batch[correlation.argmax(axis=1)], nearest)
+            known = _pixels(thumbnails[batch])
+            # The squared distance, negated and halved, less a term that all candidates share.
+            closeness = asked @ known.T - np.einsum("ij,ij->i", known, known) / 2
+            highest = closeness.max(axis=1)
+            nearest = np.where(highest > best, batch[closeness.argmax(axis=1)], nearest)
             best = np.maximum(best, highest)
         accuracies.append(np.mean(labels[nearest] == labels[queries]))
     return float(np.average(accuracies, weights=list(map(len, tests))))
@@ -58,7 +60,9 @@ def find_shortcuts(
     present = np.unique(labels)
     chance = 1 / len(present)
     # The most that a mean of recalls can vary by luck, with groups as the independent samples.
-    n_groups = np.count_nonzero(count_classes(groups, labels), axis=0)[present]
+    # A few large groups count for little (Kish's effective sample size).
+    sizes = count_classes(groups, labels)[:, present]
+    n_groups = sizes.sum(axis=0) ** 2 / (sizes**2).sum(axis=0)
     standard_error = 0.5 * chance * np.sqrt(np.sum(1 / n_groups))
     least_telling = chance + max(_TELLING_MARGIN, 2 * standard_error)
     shortcuts = []
@@ -81,4 +85,4 @@ def _predict_out_of_fold(features: np.ndarray, labels: np.ndarray, tests: Tests)
 
 
 def _pixels(thumbnails: Thumbnails) -> Float[np.ndarray, "image pixel"]:
-    return unit(centred(thumbnails)).reshape(len(thumbnails), -1)
+    return thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
