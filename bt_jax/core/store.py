@@ -1,6 +1,7 @@
 """The stage store: each result is kept under a key made from all that went into it."""
 
 import hashlib
+import importlib.resources
 import json
 import os
 from collections.abc import Callable
@@ -28,6 +29,13 @@ def stage_key(*ingredients: Any) -> str:
 
     text = json.dumps(ingredients, sort_keys=True, default=describe)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def code_key(*packages: str) -> str:
+    """A digest of the source of some of bt_jax's packages, so that an edit outdates stages."""
+    root = Path(str(importlib.resources.files("bt_jax")))
+    files = sorted(file for package in packages for file in (root / package).rglob("*.py"))
+    return stage_key([np.frombuffer(file.read_bytes(), np.uint8) for file in files])
 
 
 @dataclass(frozen=True)

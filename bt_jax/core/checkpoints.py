@@ -1,0 +1,74 @@
+"""Arrays on disk, through Orbax. They restore as NumPy arrays, so on any kind of device."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bt_jax.core.atomic import atomic
+
+
+def save_arrays(folder: Path, tree: Any) -> None:
+    arrays = jax.device_get(_by_name(tree))
+    try:
+        with _checkpointer() as checkpointer:
+            checkpointer.save(folder.absolute(), arrays)
+    except ValueError as error:  # This is how TensorStore reports a full disk.
+        raise OSError(f"Cannot write {folder}: {str(error).partition(' [source')[0]}") from error
+
+
+def load_arrays(folder: Path, like: Any) -> Any:
+    """The saved arrays, in the structure of `like`."""
+    with _checkpointer() as checkpointer:
+        saved = checkpointer.restore(folder.absolute())
+    leaves = [np.asarray(saved[name]) for name in _by_name(like)]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+class Checkpoints:
+    """The latest state of one training, saved after an epoch if `interval` seconds have passed."""
+
+    def __init__(self, folder: Path, interval: float = 0) -> None:
+        self.folder, self.interval = folder, interval
+        self._last_saved = time.monotonic()
+
+    def restore(self, state: Any) -> tuple[Any, list[dict[str, float]]]:
+        """The latest state and its history, or else `state` and no history."""
+        saved = self._saved()
+        if not saved:
+            return state, []
+        history = json.loads((saved[-1] / "history.json").read_text())
+        return load_arrays(saved[-1] / "state", state), history
+
+    def save(self, state: Any, history: list[dict[str, float]]) -> None:
+        if time.monotonic() - self._last_saved < self.interval:
+            return
+        with atomic(self.folder / f"epoch-{len(history):06d}") as draft:
+            draft.mkdir()
+            save_arrays(draft / "state", state)
+            (draft / "history.json").write_text(json.dumps(history))
+        for older in self._saved()[:-1]:
+            shutil.rmtree(older)
+        self._last_saved = time.monotonic()
+
+    def _saved(self) -> list[Path]:
+        return sorted(self.folder.glob("epoch-*"))
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    """Names such as "convs.0.kernel", which do not depend on how Flax wraps its variables."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    # Weights hardly compress, and trying takes longer than writing them.
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))

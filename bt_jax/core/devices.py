@@ -1,0 +1,91 @@
+"""Which devices compute, and how work is spread over them."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import joblib
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+BATCH_AXIS = "batch"
+MOST_CPU_DEVICES = 16  # Beyond this, a batch of 32 leaves each too little to do.
+_LARGE_ARRAY = 1 << 20
+
+
+def claim_devices() -> None:
+    """Makes each CPU core a device, and leaves room on a GPU for XGBoost.
+
+    A core that takes whole images keeps them in its own cache, which is much faster than
+    splitting every operation over all cores. This has no effect once JAX has started, and yields
+    to the user's own settings.
+    """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    chosen = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen and jax.config.values["jax_num_cpu_devices"] < 1:
+        power_of_two = 1 << (joblib.cpu_count().bit_length() - 1)
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", min(power_of_two, MOST_CPU_DEVICES))
+
+
+@functools.cache
+def mesh() -> Mesh:
+    claim_devices()
+    return Mesh(np.array(jax.local_devices()), (BATCH_AXIS,))
+
+
+def platform() -> str:
+    return mesh().devices[0].platform
+
+
+def describe() -> str:
+    device = mesh().devices[0]
+    return "cpu" if device.platform == "cpu" else f"{mesh().size} × {device.device_kind}"
+
+
+def sharded(axis: int | None) -> NamedSharding:
+    """Splits `axis` over the devices, or with None gives each a copy."""
+    names = [] if axis is None else [None] * axis + [BATCH_AXIS]
+    return NamedSharding(mesh(), PartitionSpec(*names))
+
+
+def placement(weights: Any) -> Any:
+    """Where each array goes. Devices share out a large one, so its gradient is never copied."""
+
+    def place(array: jax.Array) -> NamedSharding:
+        is_large = array.size >= _LARGE_ARRAY and len(array) % mesh().size == 0
+        return sharded(0 if is_large else None)
+
+    return jax.tree.map(place, weights)
+
+
+def padded_size(n: int) -> int:
+    """The smallest batch that holds `n` images and divides evenly among the devices."""
+    return -(-n // mesh().size) * mesh().size
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, for a function whose batch is spread over the devices."""
+    if platform() == "cpu":
+        tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        if mesh().size > 1:  # Every core is busy already, so splitting operations only costs.
+            tuning["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+        options["compiler_options"] = tuning
+    return jax.jit(function, **options)
+
+
+def map_images(function: Callable[..., Any], shared: Any, batch: Any) -> Any:
+    """Calls `function(shared, image)` on one image after another, on each device's share."""
+
+    def own_share(shared: Any, batch: Any) -> Any:
+        return jax.lax.map(functools.partial(function, shared), batch)
+
+    if len(jax.tree.leaves(batch)[0]) % mesh().size:
+        return own_share(shared, batch)
+    split = PartitionSpec(BATCH_AXIS)
+    return jax.shard_map(
+        own_share, mesh=mesh(), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+    )(shared, batch)

@@ -1,0 +1,166 @@
+"""The one training loop: AdamW on cross-entropy, for any NNX network.
+
+A network is called as `network(inputs, key)` in training, and returns logits.
+"""
+
+import functools
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array
+
+from bt_jax.core import devices
+from bt_jax.core.checkpoints import Checkpoints
+from bt_jax.core.errors import UserError
+from bt_jax.core.feeds import Chunk, Feed
+from bt_jax.core.progress import progress
+
+log = logging.getLogger(__name__)
+
+History = list[dict[str, float]]  # One entry for each epoch.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    learning_rate: float = 1e-3
+    schedule: str = "constant"
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+
+    def rates(self, steps_per_epoch: int) -> np.ndarray:
+        """The learning rate at each step of each epoch."""
+        elapsed = (np.arange(self.epochs * steps_per_epoch) + 0.5) / (self.epochs * steps_per_epoch)
+        rates = self.learning_rate * SCHEDULES[self.schedule](elapsed)
+        return rates.reshape(self.epochs, -1).astype(np.float32)
+
+
+SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "constant": np.ones_like,
+    "one_cycle": lambda elapsed: np.interp(elapsed, [0, 0.15, 1], [0, 1, 0]),
+}
+
+
+class State(NamedTuple):
+    parameters: Any
+    statistics: Any  # What a network keeps besides parameters, such as batch norm's averages.
+    optimiser: Any
+
+
+def train(
+    network: nnx.Module,
+    feed: Feed,
+    recipe: Recipe,
+    seed: int,
+    *,
+    validate: Callable[[], dict[str, float]] = dict,
+    report: Callable[[History], None] = lambda history: None,
+    checkpoints: Checkpoints | None = None,
+) -> History:
+    """Trains `network` in place, from the last checkpoint if there is one.
+
+    `validate` is called after each epoch, and what it returns joins the history. `report` is
+    called once the epoch is safely stored.
+    """
+    graph, parameters, statistics = nnx.split(network, nnx.Param, ...)
+    state = State(parameters, statistics, _optimiser(0.0, 0.0).init(parameters))
+    history: History = []
+    if checkpoints:
+        state, history = checkpoints.restore(state)
+        if history:
+            log.info("Resuming after epoch %d of %d", len(history), recipe.epochs)
+    state = jax.device_put(state, devices.placement(state))
+    resident = jax.device_put(feed.resident, devices.sharded(None))
+    run_chunk = _compile(graph, feed.prepare, recipe.weight_decay, recipe.label_smoothing)
+    rates = recipe.rates(feed.steps_per_epoch)
+
+    for epoch in range(len(history), recipe.epochs):
+        totals: list[Array] = []
+        done, start = 0, time.perf_counter()
+        bar = progress(None, f"Epoch {epoch + 1}/{recipe.epochs}", total=len(rates[0]), unit="step")
+        with bar:
+            for chunk in feed.epoch(epoch):
+                steps = min(len(chunk.labels), feed.steps_per_epoch - done)
+                place = np.array([seed, epoch * feed.steps_per_epoch + done, steps], np.uint32)
+                chunk_rates = np.resize(rates[epoch, done:], len(chunk.labels))
+                chunk = jax.device_put(chunk, devices.sharded(1))
+                jax.block_until_ready(totals[-1:])  # Or chunks would pile up in memory.
+                state, total = run_chunk(state, resident, chunk, chunk_rates, place)
+                totals.append(total)
+                done += steps
+                bar.update(steps)
+            loss, correct, seen = np.sum(jax.device_get(totals), axis=0).tolist()
+        seconds = time.perf_counter() - start
+        nnx.update(network, state.parameters, state.statistics)
+        history.append(
+            {"loss": loss / seen, "accuracy": correct / seen, **validate(), "seconds": seconds}
+        )
+        if not all(map(math.isfinite, history[-1].values())):
+            raise UserError(
+                f"The loss became NaN or infinite in epoch {epoch + 1}. "
+                f"Lower the learning rate, which is {recipe.learning_rate:g}."
+            )
+        if checkpoints:
+            checkpoints.save(state, history)
+        report(history)
+    nnx.update(network, state.parameters, state.statistics)
+    return history
+
+
+def _optimiser(rate: float | Array, decay: float) -> optax.GradientTransformation:
+    def is_kernel(parameters: Any) -> Any:
+        return jax.tree.map(lambda parameter: parameter.ndim > 1, parameters)
+
+    return optax.adamw(rate, eps=1e-7, weight_decay=decay, mask=is_kernel)  # Keras's epsilon.
+
+
+@functools.lru_cache(maxsize=8)
+def _compile(
+    graph: nnx.GraphDef, prepare: Callable[..., Array], decay: float, smoothing: float
+) -> Callable[..., tuple[State, Array]]:
+    """Rates and step counts are arguments, so runs of any length share the compiled code."""
+
+    def step(state: State, batch: Chunk, rate: Array, key: Array) -> tuple[State, Array]:
+        def mean_loss(parameters: Any) -> tuple[Array, tuple[Any, Array]]:
+            network = nnx.merge(graph, parameters, state.statistics, copy=True)
+            logits = network(batch.inputs, key)
+            targets = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), smoothing)
+            figures = [
+                optax.softmax_cross_entropy(logits, targets),
+                logits.argmax(1) == batch.labels,
+                jnp.ones(len(logits)),
+            ]
+            total = (jnp.stack(figures) * batch.weights).sum(1)
+            return total[0] / total[2], (nnx.state(network, nnx.Not(nnx.Param)), total)
+
+        gradients, (statistics, total) = jax.grad(mean_loss, has_aux=True)(state.parameters)
+        updates, moments = _optimiser(rate, decay).update(
+            gradients, state.optimiser, state.parameters
+        )
+        state = State(optax.apply_updates(state.parameters, updates), statistics, moments)
+        return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
+
+    def run_chunk(
+        state: State, resident: Any, chunk: Chunk, rates: Array, place: Array
+    ) -> tuple[State, Array]:
+        seed, first_step, steps = place
+
+        def advance(i: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+            batch = jax.tree.map(lambda array: array[i], chunk)
+            batch = batch._replace(inputs=prepare(resident, batch.inputs))
+            key = jax.random.fold_in(jax.random.key(seed), first_step + i)
+            state, total = step(carry[0], batch, rates[i], key)
+            return state, carry[1] + total
+
+        return jax.lax.fori_loop(jnp.uint32(0), steps, advance, (state, jnp.zeros(3)))
+
+    return devices.jit(run_chunk, donate_argnums=0)

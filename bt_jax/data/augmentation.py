@@ -1,0 +1,47 @@
+"""The one sampler of affine transforms. Its settings mean what they do in Keras."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    rotation: float = 0.0  # Degrees, either way.
+    shift: float = 0.0  # A share of the side.
+    shear: float = 0.0  # Degrees.
+    zoom: float = 0.0  # Drawn separately for each axis.
+    flip: bool = False  # Left to right, half of the time.
+
+    def sample(self, rng: np.random.Generator, n: int, size: int) -> Float[np.ndarray, "n 2 3"]:
+        rotation, shift_x, shift_y, shear, zoom_x, zoom_y, coin = rng.uniform(-1, 1, (7, n))
+        return affine_matrices(
+            size,
+            rotation=self.rotation * rotation,
+            shift=self.shift * size * np.stack([shift_x, shift_y], 1),
+            shear=self.shear * shear,
+            zoom=1 + self.zoom * np.stack([zoom_x, zoom_y], 1),
+            flip=self.flip & (coin < 0),
+        )
+
+
+def affine_matrices(
+    size: int,
+    *,
+    rotation: Float[np.ndarray, " n"],
+    shift: Float[np.ndarray, "n 2"],
+    shear: Float[np.ndarray, " n"],
+    zoom: Float[np.ndarray, "n 2"],
+    flip: np.ndarray,
+) -> Float[np.ndarray, "n 2 3"]:
+    """Matrices that take an output pixel's (x, y, 1) to the (x, y) that it is read from."""
+    turn, lean = np.deg2rad(rotation), np.deg2rad(shear)
+    rotate = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    slant = np.array([[np.ones_like(lean), -np.sin(lean)], [np.zeros_like(lean), np.cos(lean)]])
+    rotate, slant = np.moveaxis(rotate, 2, 0), np.moveaxis(slant, 2, 0)
+    linear = rotate @ slant * zoom[:, None]
+    linear[flip, :, 0] *= -1
+    centre = np.full((2, 1), (size - 1) / 2)
+    offset = centre + rotate @ shift[..., None] - linear @ centre
+    return np.concatenate([linear, offset], axis=2).astype(np.float32)

@@ -1,0 +1,109 @@
+"""Two ways to feed augmented batches. For one seed, both give the same images."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+from jaxtyping import Array, Float, Int, UInt8
+
+from bt_jax.core import devices
+from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
+from bt_jax.data.augmentation import Augmentation
+
+_CHUNK_STEPS = 16  # Enough to spread the cost of a call, and few enough to show progress.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which rows each batch holds, and how each is transformed."""
+
+    pixels: UInt8[np.ndarray, "n size size"]
+    labels: Int[np.ndarray, " n"]
+    augmentation: Augmentation
+    batch_size: int
+    seed: int
+
+    @property
+    def steps(self) -> int:
+        return count_steps(len(self.labels), self.batch_size)
+
+    def chunks(self, epoch: int, chunk_steps: int) -> list[Chunk]:
+        """Chunks whose inputs are row numbers and their matrices."""
+        rng = np.random.default_rng([self.seed, epoch])
+        matrices = self.augmentation.sample(rng, *self.pixels.shape[:2])
+        chunks = deal_chunks(self.labels, self.batch_size, chunk_steps, rng)
+        return [chunk._replace(inputs=(chunk.inputs, matrices[chunk.inputs])) for chunk in chunks]
+
+
+def tf_data_feed(plan: Plan) -> Feed:
+    """Augments on the host, a chunk ahead of training."""
+    tf = import_tensorflow()
+    size = plan.pixels.shape[1]
+
+    def warp(rows: Any, matrices: Any) -> Any:
+        # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
+        images = tf.numpy_function(plan.pixels.__getitem__, [rows], tf.uint8, stateful=False)
+        warped = tf.raw_ops.ImageProjectiveTransformV3(
+            images=tf.cast(tf.reshape(images, (-1, size, size, 1)), tf.float32),
+            transforms=tf.pad(tf.reshape(matrices, (-1, 6)), [[0, 0], [0, 2]]),
+            output_shape=(size, size),
+            fill_value=0.0,
+            interpolation="BILINEAR",
+            fill_mode="NEAREST",
+        )
+        return tf.reshape(warped, (*rows.shape, size, size))
+
+    def epoch(number: int) -> Iterator[Chunk]:
+        chunks = plan.chunks(number, _CHUNK_STEPS)
+        inputs = tuple(map(np.stack, zip(*(chunk.inputs for chunk in chunks), strict=True)))
+        dataset = tf.data.Dataset.from_tensor_slices(inputs)
+        # Beside a GPU the cores are idle, and can work on several chunks at once.
+        workers = 1 if devices.platform() == "cpu" else tf.data.AUTOTUNE
+        warped = dataset.map(warp, num_parallel_calls=workers).prefetch(1)
+        for chunk, images in zip(chunks, warped.as_numpy_iterator(), strict=True):
+            yield chunk._replace(inputs=images)
+
+    return Feed(plan.steps, epoch)
+
+
+def device_feed(plan: Plan) -> Feed:
+    """Keeps the pixels on the device and augments there. On a GPU an epoch is one call."""
+    chunk_steps = _CHUNK_STEPS if devices.platform() == "cpu" else plan.steps
+    return Feed(
+        plan.steps,
+        epoch=lambda number: iter(plan.chunks(number, chunk_steps)),
+        prepare=_warp,
+        resident=plan.pixels,
+    )
+
+
+FEEDS: dict[str, Callable[[Plan], Feed]] = {"tf.data": tf_data_feed, "device": device_feed}
+
+
+def import_tensorflow() -> ModuleType:
+    """TensorFlow, silent and blind to any GPU, whose memory it would otherwise take."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its notice ignores the log level.
+    import tensorflow as tf
+
+    tf.config.set_visible_devices([], "GPU")
+    return tf
+
+
+def _warp(
+    pixels: UInt8[Array, "n size size"], inputs: tuple[Array, Array]
+) -> Float[Array, "image size size"]:
+    y, x = jnp.indices(pixels.shape[1:], jnp.float32)
+
+    def warp_one(row: Array, matrix: Array) -> Array:
+        # Written out, because a GPU's matrix product would round the coordinates.
+        source = [a * x + b * y + c for a, b, c in matrix[::-1]]
+        return map_coordinates(pixels[row].astype(jnp.float32), source, order=1, mode="nearest")
+
+    return jax.vmap(warp_one)(*inputs)

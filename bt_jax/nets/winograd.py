@@ -1,0 +1,100 @@
+"""Winograd's F(4 × 4, 3 × 3) convolution of one image (Lavin and Gray, 2016).
+
+It takes a quarter of the multiplications of the direct form, and on a CPU is faster in float32
+than that is in bfloat16. Each 6 × 6 tile of input gives a 4 × 4 tile of output:
+Y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+_BT = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+
+Kernel = tuple[Float[Array, "36 c k"], Float[Array, "36 k c"]]
+
+
+def transform_kernel(kernel: Float[Array, "3 3 c k"]) -> Kernel:
+    """G g Gᵀ, and its transpose for the gradient: made once for all the images of a batch."""
+    tiles = jnp.tensordot(np.einsum("ah,bw->bahw", _G, _G).reshape(36, 3, 3), kernel, 2)
+    return tiles, jax.lax.stop_gradient(tiles.mT)
+
+
+def convolve(x: Float[Array, "h h c"], kernel: Kernel) -> Float[Array, "4 rows rows k"]:
+    """The unpadded convolution of a square of even size, grouped into 2 × 2 pooling windows."""
+    size = len(x) - 2
+    spare = -size % 4
+    windows = _convolve(jnp.pad(x, ((0, spare), (0, spare), (0, 0))), *kernel)
+    return windows[:, : size // 2, : size // 2]
+
+
+@jax.custom_vjp
+def _convolve(x: Array, kernel: Array, transposed: Array) -> Array:
+    n = len(x) // 4
+    y = _mix_both(_AT, (_input_tiles(x) @ kernel).reshape(6, 6, n, n, -1))
+    y = y.reshape(2, 2, 2, 2, n, n, -1).transpose(1, 3, 4, 0, 5, 2, 6)
+    return y.reshape(4, 2 * n, 2 * n, -1)
+
+
+def _forward(x: Array, kernel: Array, transposed: Array) -> tuple[Array, tuple[Array, Array]]:
+    # The input's tiles are twice its size: making them again is cheaper than storing them.
+    return _convolve(x, kernel, transposed), (x, transposed)
+
+
+def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, None]:
+    x, transposed = saved
+    n = len(x) // 4
+    y = gradient.reshape(2, 2, n, 2, n, 2, -1).transpose(3, 0, 5, 1, 2, 4, 6)
+    products = _mix_both(_AT.T, y.reshape(4, 4, n, n, -1)).reshape(36, n * n, -1)
+    tiles = (products @ transposed).reshape(6, 6, n, n, -1)
+    to_input = _overlap_add(_mix(_BT.T, _overlap_add(_mix(_BT.T, tiles), axis=2)), axis=0)
+    return to_input, jnp.einsum("btc,btk->bck", _input_tiles(x), products), None
+
+
+_convolve.defvjp(_forward, _backward)
+
+
+def _mix(matrix: np.ndarray, planes: Sequence[Array] | Array) -> Array:
+    """`matrix @ planes`, spelt out so that its zeros vanish and the rest fuses into one loop."""
+    terms = [[float(w) * planes[j] for j, w in enumerate(row) if w] for row in matrix]
+    return jnp.stack([sum(rest, first) for first, *rest in terms])
+
+
+def _mix_both(matrix: np.ndarray, tiles: Array) -> Array:
+    """Mixes the first two axes, which come back swapped."""
+    half = _mix(matrix, tiles)
+    return _mix(matrix, [half[:, j] for j in range(half.shape[1])])
+
+
+def _input_tiles(x: Float[Array, "h h c"]) -> Float[Array, "36 tile c"]:
+    reach = len(x) - 5
+    for axis in (0, 2):
+        x = _mix(_BT, [jax.lax.slice_in_dim(x, j, j + reach, 4, axis) for j in range(6)])
+    return x.reshape(36, -1, x.shape[-1])
+
+
+def _overlap_add(taps: Array, axis: int) -> Array:
+    """Lays tiles of six `taps` along `axis`, four apart, and adds where they overlap."""
+
+    def pad(part: Array, before: int, after: int) -> Array:
+        widths = [(0, 0)] * part.ndim
+        widths[0], widths[axis + 1] = (0, 4 - len(part)), (before, after)
+        return jnp.pad(part, widths)
+
+    total = jnp.moveaxis(pad(taps[:4], 0, 1) + pad(taps[4:], 1, 0), 0, axis + 1)
+    total = jax.lax.collapse(total, axis, axis + 2)
+    return jax.lax.slice_in_dim(total, 0, total.shape[axis] - 2, axis=axis)
