@@ -1,0 +1,46 @@
+"""CatBoost, from the `all` extra."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from bt_jax.classifiers.base import Classifier
+from bt_jax.core.errors import UserError
+
+
+class CatBoost(Classifier):
+    def __init__(
+        self, n_estimators: int = 100, learning_rate: float = 0.1, random_state: int = 0
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        model = new_model(**self.get_params(), verbose=False, allow_writing_files=False)
+        self.model_ = model.fit(*self._check_training(X, y))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        X = self._check_rows(X)
+        return self.model_.predict_proba(X.copy())  # CatBoost would make the caller's read-only.
+
+    def save(self, file: Path) -> None:
+        self.model_.save_model(str(file))
+
+    @classmethod
+    def load(cls, file: Path, n_classes: int) -> Self:
+        model = cls()
+        model.model_, model.classes_ = new_model().load_model(str(file)), np.arange(n_classes)
+        return model
+
+
+def new_model(**settings: Any) -> Any:
+    try:
+        from catboost import CatBoostClassifier
+    except ImportError:
+        raise UserError(
+            "CatBoost is not installed. In the clone, run: pip install '.[all]'"
+        ) from None
+    return CatBoostClassifier(**settings)

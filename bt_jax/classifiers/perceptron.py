@@ -1,0 +1,21 @@
+"""The Flax network that `Ann` trains. It lies apart, so that prediction need not import Flax."""
+
+import numpy as np
+from flax import nnx
+from jaxtyping import Array
+
+
+class Perceptron(nnx.Module):
+    def __init__(self, shapes: list[tuple[int, int]], seed: int) -> None:
+        rngs = nnx.Rngs(seed)
+        self.layers = nnx.List(nnx.Linear(*shape, rngs=rngs) for shape in shapes)
+
+    def __call__(self, x: Array, key: Array | None = None) -> Array:
+        for depth, layer in enumerate(self.layers):
+            x = layer(nnx.relu(x) if depth else x)
+        return x
+
+    def weights(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Each layer's kernel, and each layer's bias."""
+        kernels = [np.array(layer.kernel[...]) for layer in self.layers]
+        return kernels, [np.array(layer.bias[...]) for layer in self.layers]  # type: ignore[index]

@@ -1,0 +1,89 @@
+"""Grid search on given splits."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from bt_jax.classifiers.boosted import BoostedTrees
+from bt_jax.core.progress import progress
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+class Trial(NamedTuple):
+    settings: dict[str, Any]
+    accuracy: float
+    brier: float  # The mean squared error of the probabilities.
+
+
+def search_grid(
+    estimator: BaseEstimator,
+    grid: Grid,
+    X: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    held_out: Sequence[np.ndarray],
+) -> list[Trial]:
+    """Every point of the grid, best first. Each mask in `held_out` is scored by a fit on the rest.
+
+    Points are ranked by Brier score. Accuracy on a few hundred rows is too coarse to rank by, and
+    log loss is infinite for one confident error of a tree or nearest neighbour.
+    """
+    n_classes = labels.max() + 1
+    # A booster holds all the shorter ones, so one fit serves every number of trees.
+    is_staged = isinstance(estimator, BoostedTrees) and "n_estimators" in grid
+    stages: list[dict[str, int]] = [{}]
+    if is_staged:
+        stages = [{"n_estimators": n} for n in sorted(set(grid["n_estimators"]))]
+    points = ParameterGrid({name: values for name, values in grid.items() if name not in stages[0]})
+    truth = np.concatenate([labels[mask] for mask in held_out])
+    trials = []
+    for point in progress(points, "Grid search", unit="point"):
+        answers = defaultdict(list)
+        for mask in held_out:
+            model = fit_on(estimator, point | stages[-1], X, labels, groups, ~mask)
+            for i, stage in enumerate(stages):
+                answer = np.zeros((mask.sum(), n_classes))
+                answer[:, model.classes_] = model.predict_proba(X[mask], **stage)
+                answers[i].append(answer)
+        for i, stage in enumerate(stages):
+            answer = np.concatenate(answers[i])
+            brier = np.square(answer - np.eye(n_classes)[truth]).sum(1).mean()
+            accuracy = np.mean(answer.argmax(1) == truth)
+            trials.append(Trial(point | stage, accuracy=float(accuracy), brier=float(brier)))
+    return sorted(trials, key=lambda trial: trial.brier)
+
+
+def configured(estimator: BaseEstimator, settings: Mapping[str, Any]) -> BaseEstimator:
+    """A copy with `settings`. In a pipeline, plain names are those of the last step."""
+    model = clone(estimator)
+    for name, value in settings.items():
+        (model if "__" in name else _last_step(model)).set_params(**{name: value})
+    return model
+
+
+def fit_on(
+    estimator: BaseEstimator,
+    settings: Mapping[str, Any],
+    X: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    rows: np.ndarray,
+) -> Any:
+    model = configured(estimator, settings)
+    if isinstance(last := _last_step(model), KNeighborsClassifier):
+        last.set_params(n_neighbors=min(last.n_neighbors, int(rows.sum())))
+    if groups is not None and has_fit_parameter(model, "groups"):
+        return model.fit(X[rows], labels[rows], groups=groups[rows])
+    return model.fit(X[rows], labels[rows])
+
+
+def _last_step(model: BaseEstimator) -> BaseEstimator:
+    return model[-1] if isinstance(model, Pipeline) else model

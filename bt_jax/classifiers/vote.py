@@ -1,0 +1,99 @@
+"""Paper B's vote: members' probabilities, weighted by their accuracy (Eq. 21)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from sklearn.base import BaseEstimator
+
+from bt_jax.classifiers.base import Classifier
+from bt_jax.classifiers.tuning import Grid, fit_on, search_grid
+from bt_jax.core.folds import grouped_folds
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    estimator: BaseEstimator
+    grid: Grid = field(default_factory=dict)
+    columns: list[int] | None = None  # The features that it reads. None is all of them.
+
+    def reads(self, X: np.ndarray) -> np.ndarray:
+        return X if self.columns is None else X[:, self.columns]
+
+
+class WeightedVote(Classifier):
+    """Tunes each member on its grid, then weighs it by its accuracy there. One member is fine.
+
+    After `fit`, `members_` are the fitted members, `weights_` sum to 1, and `trials_` lists each
+    member's grid, best first.
+    """
+
+    def __init__(self, members: Sequence[Member], n_folds: int = 3, random_state: int = 0) -> None:
+        self.members = members
+        self.n_folds = n_folds
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, groups: np.ndarray | None = None, held_out: np.ndarray | None = None
+    ) -> Self:
+        """Scores by cross-validation over `groups`, and then fits on all rows.
+
+        Given the mask `held_out`, it scores on those rows instead, and fits on the others. That
+        is for features from a trained extractor, which make its own training rows look too easy.
+        """
+        X, labels = self._check_training(X, y)
+        if held_out is None:
+            folds = grouped_folds(labels, groups, self.n_folds, self.random_state)
+            masks = [
+                mask
+                for mask in folds == np.unique(folds)[:, None]
+                if len(np.unique(labels[~mask])) > 1
+            ]
+            training = np.ones(len(X), bool)
+        else:
+            masks, training = [held_out], ~held_out
+        if not masks:
+            raise ValueError("Cannot cross-validate: every fold leaves 1 class to learn from.")
+        self.members_, self.trials_ = [], []
+        for member in self.members:
+            table = member.reads(X)
+            trials = search_grid(member.estimator, member.grid, table, labels, groups, masks)
+            fitted = fit_on(member.estimator, trials[0].settings, table, labels, groups, training)
+            self.members_.append(Member(member.name, fitted, columns=member.columns))
+            self.trials_.append(trials)
+        accuracies = np.array([trials[0].accuracy for trials in self.trials_]) + 1e-12
+        self.weights_ = accuracies / accuracies.sum()
+        return self
+
+    @classmethod
+    def of_fitted(
+        cls, members: list[Member], weights: np.ndarray, n_classes: int, n_features: int
+    ) -> Self:
+        """A vote of members that are fitted already, on classes numbered from 0."""
+        vote = cls(members)
+        vote.members_, vote.weights_ = members, weights
+        vote.classes_, vote.n_features_in_ = np.arange(n_classes), n_features
+        return vote
+
+    def narrowed(self, columns: np.ndarray) -> Self:
+        """The same vote, for a table of these sorted columns alone."""
+        members = [
+            replace(member, columns=np.searchsorted(columns, member.columns or columns).tolist())
+            for member in self.members_
+        ]
+        return self.of_fitted(members, self.weights_, len(self.classes_), len(columns))
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "row class"]:
+        return self.poll(X)[:, -1]
+
+    def poll(self, X: Any) -> Float[np.ndarray, "row voter class"]:
+        """Each member's probabilities, and last the vote's."""
+        X = self._check_rows(X)
+        answers = np.zeros((len(X), len(self.members_) + 1, len(self.classes_)))
+        for i, member in enumerate(self.members_):
+            answers[:, i] = member.estimator.predict_proba(member.reads(X))
+            answers[:, -1] += self.weights_[i] * answers[:, i]
+        return answers

@@ -1,0 +1,110 @@
+"""Classification metrics, with intervals from resampling whole groups."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+OVERALL = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", "roc_auc")
+PER_CLASS = ("precision", "recall", "specificity", "f1")
+RESAMPLES = 1000
+_SMALLEST_PROBABILITY = 1e-15
+
+
+def confusion_matrix(
+    labels: np.ndarray, predicted: np.ndarray, n_classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Rows are true classes, and columns predicted ones."""
+    cells = np.bincount(labels * n_classes + predicted, weights, n_classes**2)
+    return cells.reshape(n_classes, n_classes)
+
+
+def score(
+    labels: Int[np.ndarray, " row"],
+    probabilities: Float[np.ndarray, "row class"],
+    groups: Int[np.ndarray, " row"],
+    classes: Sequence[str],
+) -> dict[str, Any]:
+    """All metrics, as JSON values, with 95% intervals. What is undefined is None."""
+    measure = _weighted_metrics(labels, probabilities)
+    group = np.unique(groups, return_inverse=True)[1]
+    n_groups = int(group.max()) + 1
+    rng = np.random.default_rng(0)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # 0 / 0 is expected.
+        point = measure(np.ones(len(labels)))
+        draws = [
+            measure(np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)[group])
+            for _ in range(RESAMPLES)
+        ]
+        bounds = {
+            name: np.nanpercentile([draw[name] for draw in draws], [2.5, 97.5], axis=0).T
+            * (1 if n_groups > 1 else np.nan)
+            for name in point
+        }
+    counts = np.bincount(labels, minlength=len(classes))
+    return {
+        **{name: _plain(point[name]) for name in OVERALL},
+        "majority_accuracy": float(counts.max() / len(labels)),
+        "intervals": {name: _plain(bounds[name]) for name in OVERALL},
+        "n_images": len(labels),
+        "n_groups": n_groups,
+        "classes": list(classes),
+        "per_class": {
+            label: {
+                **{name: _plain(point[name][i]) for name in PER_CLASS},
+                "support": int(counts[i]),
+                "intervals": {name: _plain(bounds[name][i]) for name in PER_CLASS},
+            }
+            for i, label in enumerate(classes)
+        },
+        "confusion_matrix": confusion_matrix(
+            labels, probabilities.argmax(1), len(classes)
+        ).tolist(),
+    }
+
+
+def accuracy_of(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    """The accuracy alone, for a subset that may be empty."""
+    right = probabilities.argmax(1) == labels
+    return {"accuracy": float(right.mean()) if len(right) else None, "n_images": len(right)}
+
+
+def _weighted_metrics(
+    labels: np.ndarray, probabilities: np.ndarray
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    """The metrics as a function of how often each row counts. Sorting is done once, here."""
+    n_classes = probabilities.shape[1]
+    predicted = probabilities.argmax(1)
+    own = probabilities[np.arange(len(labels)), labels]
+    losses = -np.log(np.maximum(own, _SMALLEST_PROBABILITY))
+    ranks = [np.unique(column, return_inverse=True)[1] for column in probabilities.T]
+
+    def area_under_roc(label: int, weights: np.ndarray) -> float:
+        positives = np.bincount(ranks[label], weights * (labels == label))
+        negatives = np.bincount(ranks[label], weights) - positives
+        beaten = np.cumsum(negatives) - negatives / 2
+        return (positives * beaten).sum() / (positives.sum() * negatives.sum())
+
+    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+        matrix = confusion_matrix(labels, predicted, n_classes, weights)
+        hits, true, called, total = matrix.diagonal(), matrix.sum(1), matrix.sum(0), matrix.sum()
+        f1 = 2 * hits / (true + called)
+        return {
+            "accuracy": hits.sum() / total,
+            "balanced_accuracy": np.nanmean(hits / true),
+            "macro_f1": np.nanmean(f1),
+            "log_loss": (weights * losses).sum() / total,
+            "roc_auc": np.nanmean([area_under_roc(i, weights) for i in range(n_classes)]),
+            "precision": hits / called,
+            "recall": hits / true,
+            "specificity": (total - true - called + hits) / (total - true),
+            "f1": f1,
+        }
+
+    return measure
+
+
+def _plain(values: np.ndarray) -> Any:
+    return None if np.isnan(values).any() else values.tolist()
