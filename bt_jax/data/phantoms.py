@@ -17,7 +17,6 @@ from bt_jax.core.tables import write_csv
 
 CLASSES = ("glioma", "meningioma", "notumor", "pituitary")
 SLICES_PER_PATIENT = 4
-VERSION = 1  # Raise when the drawing changes, so that cached phantoms are drawn again.
 
 Plane = Float[np.ndarray, "size size"]
 
@@ -59,17 +58,19 @@ def write_phantoms(folder: Path, n: int, size: int = 128, seed: int = 0) -> Path
 def _scan(patient: int, size: int, seed: int) -> Iterator[Phantom]:
     rng = np.random.default_rng([seed, patient])
     label = patient % len(CLASSES)
-    x, y = _head_coordinates(rng, size)
+    head_x, head_y = _head_coordinates(rng, size)
     folds, outline, shading = (_smooth_noise(rng, size, cells) for cells in (20, 9, 3))
-    radius = np.hypot(x, y) + 0.012 * outline
     tissue, scalp, ventricle_size = rng.uniform([0.28, 0.6, 0.6], [0.42, 0.95, 1.3])
     lesion_x, lesion_y, lesion_radius = _place_lesion(rng, CLASSES[label])
     # Faint lesions, and bright vessels in every class, keep the task from being trivial.
     enhancement = rng.uniform(0.12, 0.6)
-    vessel = np.hypot(x - rng.uniform(-0.5, 0.5), y - rng.uniform(-0.6, 0.6))
     vessel_radius = rng.uniform(0.02, 0.07)
 
     for depth in np.linspace(-0.7, 0.7, SLICES_PER_PATIENT):
+        narrowing = float(1.06 + 0.09 * depth)  # The head tapers toward the crown.
+        x, y = narrowing * head_x, narrowing * head_y
+        radius = np.hypot(x, y) + 0.012 * outline
+        vessel = np.hypot(x - rng.uniform(-0.5, 0.5), y - rng.uniform(-0.6, 0.6))
         brain = tissue + 0.03 * folds + 0.025 * _smooth_noise(rng, size, 20)
         ventricles = np.hypot((np.abs(x) - 0.11) / 0.07, (y - 0.1) / 0.26)
         brain = _paint(brain, ventricles / (ventricle_size * (1 + 0.4 * depth)), 0.1)

@@ -1,0 +1,33 @@
+"""The default command: fits a config, tests it and writes the run folder."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from bt_jax.pipeline.config import config_name, load_config
+
+
+def run(config: str, overrides: dict[str, str], workdir: Path | None) -> None:
+    settings = load_config(config, overrides)
+    from bt_jax.pipeline.run import read_metrics, train_and_evaluate
+
+    workdir = train_and_evaluate(settings, workdir, config_name(config))
+    metrics = read_metrics(workdir)
+    print_summary(metrics, workdir)
+    if metrics["synthetic"]:
+        command = f"python -m bt_jax.main {shlex.quote(f'--config={config}')}"
+        print(f"For real data: {command} --config.data.path=FOLDER_OR_MANIFEST")
+
+
+def print_summary(metrics: dict[str, Any], folder: Path) -> None:
+    bounds = metrics["intervals"]["accuracy"]
+    interval = f" ({bounds[0]:.1%} to {bounds[1]:.1%})" if bounds else ""
+    print(
+        f"Accuracy {metrics['accuracy']:.1%}{interval} on {metrics['n_images']:,} test images"
+        f"{', with a model of synthetic phantoms' if metrics['synthetic'] else ''}. "
+        f"The majority class alone gives {metrics['majority_accuracy']:.1%}."
+    )
+    for name, subset in metrics["subsets"].items():
+        if subset["n_images"]:
+            print(f"  {name.replace('_', ' ')}: {subset['accuracy']:.1%} of {subset['n_images']:,}")
+    print(f"Report: {(folder / 'report.html').absolute()}")

@@ -1,0 +1,82 @@
+"""Every setting that a config has. A file in configs/ starts from these and changes some."""
+
+from ml_collections.config_dict import ConfigDict, create, placeholder
+
+
+def base_config() -> ConfigDict:
+    config = ConfigDict()
+    config.seed = 0
+    config.data = create(
+        path=placeholder(str),  # Class folders, a zip, a manifest or tfds:NAME. None: phantoms.
+        split="grouped",  # Or "published", leaks included, or "folds".
+        split_seed=0,
+        test_fraction=0.2,  # Used where the data has no test set that can be kept.
+        validation_fraction=0.2,  # Of the rows that are not for testing.
+        n_folds=5,
+        n_repeats=1,  # Rounds of folds, each dealt afresh.
+        series=placeholder(str),  # Which DICOM series to take, where a folder has several.
+        skip_unreadable=False,
+        n_phantoms=1600,
+    )
+    config.extractors = "cnn"  # "cnn", "texture", or both with a comma between.
+    config.cnn = create(
+        size=128,
+        tap="dense",  # The last hidden layer's 128 values, or "conv" for the 25,088 before it.
+        conv_dropout=0.3,
+        dense_dropout=0.5,
+    )
+    config.train = create(
+        epochs=30,
+        batch_size=32,
+        learning_rate=1e-3,
+        schedule="one_cycle",  # Or "constant".
+        weight_decay=0.0,
+        label_smoothing=0.0,
+        feed="tf.data",  # Or "device", which augments there and needs no TensorFlow.
+    )
+    config.augment = create(
+        rotation=10.0,  # Degrees.
+        shift=0.05,  # A share of the side.
+        shear=0.0,  # Degrees.
+        zoom=0.1,
+        flip=True,
+    )
+    config.texture = create(size=128, families="glcm,hog,lbp,tamura", levels=32, dense=False)
+    config.selection = create(
+        name="none",  # Or "igwo". The rest are IGWOSelector's: see docs/selection.md.
+        per_family=False,
+        filter="mutual_information",
+        keep_fraction=0.5,
+        optimiser="gwo",
+        transfer="centred",
+        fitness="knn",
+        n_wolves=20,
+        n_iter=50,
+        k_features=200,
+        n_folds=5,
+        balance=False,
+        size_weight=0.01,
+    )
+    config.classifier = create(
+        # Several, with commas between, make a vote. "knn:glcm+lbp" reads those families alone.
+        members="xgboost",
+        n_folds=3,
+    )
+    # Each grid holds the point that the papers print.
+    config.grids = create(
+        xgboost=create(
+            n_estimators=(50, 100, 300),
+            learning_rate=(0.01, 0.1),
+            max_depth=(3, 6),
+            colsample_bytree=(1.0,),
+        ),
+        knn=create(n_neighbors=(3, 5, 9, 15), weights=("uniform",)),
+        random_forest=create(n_estimators=(50, 200), min_samples_leaf=(1,)),
+        naive_bayes=create(var_smoothing=(1e-9, 1e-2, 1.0)),
+        ann=create(learning_rate=(1e-3, 1e-2), epochs=(20,), batch_size=(32,)),
+        svm=create(kernel=("linear", "rbf"), C=(0.1, 1.0, 10.0)),
+        decision_tree=create(criterion=("entropy",), max_depth=(5, 10, 20)),
+        catboost=create(n_estimators=(100,), learning_rate=(0.01, 0.1)),
+        softmax=create(),
+    )
+    return config.lock()

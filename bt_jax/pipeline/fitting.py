@@ -1,0 +1,135 @@
+"""Fits a config's parts, one after another, on rows that are not for testing."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from ml_collections import ConfigDict
+
+from bt_jax.classifiers.vote import WeightedVote
+from bt_jax.core import devices
+from bt_jax.core.errors import UserError
+from bt_jax.core.progress import progress
+from bt_jax.core.store import code_key, stage_key
+from bt_jax.pipeline import parts
+from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.extractors import LOGIT, Extractor, extractor_kind, family_of
+from bt_jax.pipeline.model import CHUNK, Model
+from bt_jax.pipeline.study import Study, Training
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    table: Float[np.ndarray, "row column"]  # Every row's features, named by `model.names`.
+    record: dict[str, Any]  # What was learned and chosen, for metrics.json.
+
+
+def fit(config: ConfigDict, training: Training) -> Fit:
+    study, partition = training.study, training.partition
+    extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
+    names = [name for extractor in extractors for name in extractor.names]
+    with study.stopwatch.stage("Feature export") as lap:
+        lap.device = devices.describe()
+        tables = [_export(extractor, study) for extractor in extractors]
+        table = tables[0] if len(tables) == 1 else np.hstack(tables)
+
+    # After an extractor that learned, choices are made on the validation rows, which it never
+    # saw. Otherwise those join the training rows, and grouped folds make the choices.
+    rows = np.union1d(partition.train, partition.validation)
+    learned = any(extractor.learns for extractor in extractors)
+    held_out = np.isin(rows, partition.validation) if learned else None
+    choosing = partition.validation if learned else rows
+    labels, groups = study.dataset.labels, study.groups.group
+
+    record: dict[str, Any] = {"history": [e for one in extractors for e in one.history]}
+    kept = list(range(len(names)))
+    if config.selection.name != "none":
+        keys = [extractor.key for extractor in extractors]
+        record["selection"] = _select(config, study, table, names, choosing, keys)
+        kept = record["selection"].pop("columns")
+
+    with study.stopwatch.stage("Classifier") as lap:
+        vote = WeightedVote(
+            parts.members(config, names, kept), config.classifier.n_folds, config.seed
+        )
+        features = table[rows]
+        try:
+            vote.fit(features, labels[rows], groups[rows], held_out)
+        except ValueError as error:  # How every estimator refuses a setting, or too few rows.
+            cause = str(error).splitlines()[0]
+            raise UserError(f"Cannot fit the classifier: {cause} Check --config.grids.") from None
+        lap.device = ", ".join(
+            f"{one.name} on {getattr(one.estimator, 'device_', 'cpu')}" for one in vote.members_
+        )
+    record["members"] = {
+        member.name: {"weight": weight, "grid": [trial._asdict() for trial in trials]}
+        for member, weight, trials in zip(vote.members_, vote.weights_, vote.trials_, strict=True)
+    }
+    record["chosen_on"] = "validation rows" if learned else "grouped folds"
+    model = Model(
+        classes=study.dataset.classes,
+        extractors=extractors,
+        vote=vote,
+        mean=features.mean(0),
+        scale=features.std(0),
+        synthetic=study.dataset.synthetic,
+    )
+    return Fit(model, table, record)
+
+
+def _export(extractor: Extractor, study: Study) -> np.ndarray:
+    pixels = study.decoded.pixels[extractor.view]
+
+    def build(folder: Path) -> None:
+        shape = (len(pixels), len(extractor.names))
+        table = np.empty(shape, np.float32)
+        with progress(None, "Features", total=len(pixels)) as bar:
+            for start in range(0, len(pixels), CHUNK):
+                chunk = pixels[start : start + CHUNK]
+                table[start : start + CHUNK] = extractor.extract(chunk).columns
+                bar.update(len(chunk))
+        np.save(folder / "table.npy", table)
+
+    key = stage_key(extractor.key, study.decoded.key, code_key("core", "data"))
+    return np.load(study.store.folder("features", key, build) / "table.npy", mmap_mode="r")
+
+
+def _select(
+    config: ConfigDict,
+    study: Study,
+    table: np.ndarray,
+    names: list[str],
+    rows: np.ndarray,
+    keys: list[str],
+) -> dict[str, Any]:
+    candidates = np.flatnonzero([family_of(name) != LOGIT for name in names])
+    selector = parts.selector(config, [names[i] for i in candidates])
+    groups, user_code = study.groups.group[rows], selector.describe_user_code()
+    with study.stopwatch.stage("Selection") as lap:
+        lap.device = "reused from the cache"
+
+        def build(folder: Path) -> None:
+            lap.device = devices.describe()
+            selector.fit(table[np.ix_(rows, candidates)], study.dataset.labels[rows], groups)
+            columns = candidates[selector.get_support()].tolist()
+            result = {"columns": columns, "history": selector.history_}
+            (folder / "result.json").write_text(json.dumps(result))
+
+        key = stage_key(
+            [keys, study.fingerprint, rows, groups, dict(config.selection), config.seed],
+            [user_code, code_key("core", "data", "selection")],
+        )
+        result = json.loads(
+            (study.store.folder("selections", key, build) / "result.json").read_text()
+        )
+    kept = [names[i] for i in result["columns"]]
+    offered = [family_of(names[i]) for i in candidates]
+    families = {
+        family: {"kept": list(map(family_of, kept)).count(family), "of": offered.count(family)}
+        for family in dict.fromkeys(offered)
+    }
+    return {**result, "features": kept, "families": families, "user_code": user_code}

@@ -1,0 +1,72 @@
+"""A model's folder. It holds no path, ID, image or code, so it can be handed on."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bt_jax
+from bt_jax import runs
+from bt_jax.classifiers.storage import load_vote, save_vote
+from bt_jax.core import devices
+from bt_jax.core.atomic import atomic
+from bt_jax.core.errors import UserError
+from bt_jax.pipeline.extractors import extractor_kind
+from bt_jax.pipeline.model import Model
+
+
+def save_model(model: Model, folder: Path, metrics: dict[str, Any]) -> None:
+    with atomic(folder) as draft:
+        for extractor in model.extractors:
+            (draft / extractor.kind).mkdir(parents=True)
+            extractor.save(draft / extractor.kind)
+        save_vote(model.vote, draft / "classifier")
+        np.savez(draft / "feature_statistics.npz", mean=model.mean, scale=model.scale)
+        description = {
+            "format_version": runs.FORMAT_VERSION,
+            "bt_jax": bt_jax.__version__,
+            "classes": model.classes,
+            "extractors": [extractor.kind for extractor in model.extractors],
+            "synthetic": model.synthetic,
+        }
+        runs.write_json(draft / "model.json", description)
+        (draft / "card.txt").write_text(_card(model, metrics), encoding="utf-8", errors="replace")
+
+
+def load_model(workdir: Path) -> Model:
+    devices.claim_devices()
+    try:
+        folder, saved = runs.find_model(workdir)
+        with np.load(folder / "feature_statistics.npz") as statistics:
+            mean, scale = statistics["mean"], statistics["scale"]
+        return Model(
+            classes=saved["classes"],
+            extractors=[extractor_kind(kind).load(folder / kind) for kind in saved["extractors"]],
+            vote=load_vote(folder / "classifier"),
+            mean=mean,
+            scale=scale,
+            synthetic=saved["synthetic"],
+        )
+    except UserError:
+        raise
+    except Exception as error:  # Five libraries read these files, each with errors of its own.
+        cause = f"{type(error).__name__}: {str(error)[:200]}".splitlines()[0]
+        raise UserError(
+            f"The model in {workdir} is damaged or incomplete ({cause}). Copy it again."
+        ) from error
+
+
+def _card(model: Model, metrics: dict[str, Any]) -> str:
+    source = "synthetic phantoms: it knows nothing of MRI" if model.synthetic else "MRI slices"
+    return (
+        f"bt_jax {bt_jax.__version__} model\n\n"
+        f"Classes: {', '.join(model.classes)}\n"
+        f"Features: {', '.join(extractor.kind for extractor in model.extractors)}\n"
+        f"Classifier: {', '.join(member.name for member in model.vote.members_)}\n"
+        f"Trained on: {source}\n"
+        f"Test accuracy: {metrics['accuracy']:.1%} of {metrics['n_images']:,} images, "
+        f"on the {metrics['split']['kind']} split\n\n"
+        "Research software, not a medical device. It gives every image one of its classes, and\n"
+        "may fail on other scanners and sequences. A knn or svm member keeps feature vectors of\n"
+        "its training images.\n"
+    )

@@ -1,0 +1,122 @@
+"""A study: the data of one run, decoded, and what every stage of the run shares."""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool
+from ml_collections import ConfigDict
+
+from bt_jax.core.errors import UserError
+from bt_jax.core.stopwatch import Stopwatch
+from bt_jax.core.store import Store, cache_folder, code_key, stage_key
+from bt_jax.core.types import Dataset
+from bt_jax.core.views import View
+from bt_jax.data import phantoms
+from bt_jax.data.copies import THUMBNAIL
+from bt_jax.data.decoding import Decoded, decode_masks
+from bt_jax.data.groups import Groups, find_groups
+from bt_jax.data.labelled import read_labelled
+from bt_jax.data.splits import Partition, Split, make_split
+from bt_jax.pipeline.config import names_in
+
+
+@dataclass(frozen=True)
+class Study:
+    dataset: Dataset
+    decoded: Decoded
+    store: Store
+    stopwatch: Stopwatch
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of the images' contents and of all that the source says about them."""
+        data = self.dataset
+        columns = [data.classes, data.labels, data.patients, data.splits, data.folds]
+        return stage_key(self.decoded.key, columns)
+
+    @functools.cached_property
+    def groups(self) -> Groups:
+        def compute() -> dict[str, np.ndarray]:
+            data, thumbnails = self.dataset, self.decoded.pixels[THUMBNAIL]
+            found = find_groups(thumbnails, data.labels, data.patients, self.decoded.blank)
+            return {name: np.array(values) for name, values in vars(found).items()}
+
+        with self.stopwatch.stage("Grouping"):
+            key = stage_key(self.fingerprint, code_key("data"))
+            saved = self.store.arrays("groups", key, compute)
+        notes = tuple(saved["notes"].tolist())
+        return Groups(np.array(saved["picture"]), np.array(saved["group"]), notes)
+
+    def masks(self, view: View) -> Bool[np.ndarray, "row size size"]:
+        """Lesion masks under `view`. A row without one is all False."""
+        masks = self.dataset.masks or [None] * len(self.dataset.rows)
+        return decode_masks(masks, self.decoded.shapes, view)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What an extractor is fitted on."""
+
+    study: Study
+    partition: Partition
+    checkpoints: Path
+
+
+def open_study(
+    path: str | None,
+    views: list[View],
+    *,
+    series: str | None = None,
+    skip_unreadable: bool = False,
+    n_phantoms: int = 0,
+) -> Study:
+    """Reads and decodes `path`, or with None draws phantoms."""
+    store, stopwatch = Store(cache_folder()), Stopwatch()
+    with stopwatch.stage("Reading"):
+        source = _phantom_manifest(store, n_phantoms) if path is None else path
+        dataset, decoded = read_labelled(
+            source, [THUMBNAIL, *views], store, series=series, skip_unreadable=skip_unreadable
+        )
+    return Study(replace(dataset, synthetic=path is None), decoded, store, stopwatch)
+
+
+def open_training_study(config: ConfigDict) -> Study:
+    data = config.data
+    if data.path == "":  # As from an unset shell variable. Phantoms would be a silent surprise.
+        raise UserError("--config.data.path is empty. Give a path, or leave the flag out.")
+    study = open_study(
+        data.path,
+        [View(config[name].size) for name in names_in(config.extractors)],
+        series=data.series,
+        skip_unreadable=data.skip_unreadable,
+        n_phantoms=data.n_phantoms,
+    )
+    if len(study.dataset.classes) < 2:
+        raise UserError(
+            f"{data.path} has only one class, {study.dataset.classes[0]!r}. Training needs two or "
+            "more: give the folder that holds all the class folders."
+        )
+    return study
+
+
+def split_study(study: Study, config: ConfigDict) -> Split:
+    data = config.data
+    return make_split(
+        study.dataset,
+        study.groups,
+        kind=data.split,
+        seed=data.split_seed,
+        test_fraction=data.test_fraction,
+        validation_fraction=data.validation_fraction,
+        n_folds=data.n_folds,
+        n_repeats=data.n_repeats,
+    )
+
+
+def _phantom_manifest(store: Store, n: int) -> str:
+    def build(folder: Path) -> None:
+        phantoms.write_phantoms(folder, n)
+
+    return str(store.folder("phantoms", stage_key(Path(phantoms.__file__).read_text(), n), build) / "manifest.csv")

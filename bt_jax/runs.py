@@ -1,0 +1,126 @@
+"""The run folder: who may write to it, and the format of the model in it."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from bt_jax.core.atomic import SCRATCH_PREFIX, atomic
+from bt_jax.core.errors import UserError
+
+FORMAT_VERSION = 1
+CHECKPOINTS = "checkpoints"
+SIGNATURES = "signatures.npz"
+_RESULTS = ("model", "features", "split.csv", "predictions.csv", "report.html", SIGNATURES)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def is_finished(workdir: Path) -> bool:
+    return (workdir / "metrics.json").exists()  # It is written last.
+
+
+@contextmanager
+def claim(workdir: Path, record: dict[str, Any]) -> Iterator[None]:
+    """Holds `workdir` for the run that `record` describes, and writes that as its config.json.
+
+    A finished run of the same config and data is left as it is. Any other finished run, and
+    files that no run wrote, are refused.
+    """
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another process is using {workdir}. Wait for it, or choose another --workdir."
+        ) from None
+    with lock:
+        _refuse_others(workdir, json.loads(json.dumps(record)))
+        if not is_finished(workdir):
+            for leftover in [
+                *workdir.rglob(f"{SCRATCH_PREFIX}*"),
+                *map(workdir.joinpath, _RESULTS),
+            ]:
+                if leftover.is_dir():
+                    shutil.rmtree(leftover)
+                leftover.unlink(missing_ok=True)
+            write_json(workdir / "config.json", {"format_version": FORMAT_VERSION, **record})
+        yield
+        shutil.rmtree(workdir / CHECKPOINTS, ignore_errors=True)
+
+
+def find_model(workdir: Path) -> tuple[Path, dict[str, Any]]:
+    """The model's folder and description, given that folder or the run's."""
+    folder = workdir if (workdir / "model.json").exists() else workdir / "model"
+    if not (folder / "model.json").exists():
+        raise UserError(
+            f"{workdir} holds no model. Give the folder of a finished run, or its model folder."
+        )
+    description = json.loads((folder / "model.json").read_text())
+    if description["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format {description['format_version']}, and this bt_jax reads up to "
+            f"{FORMAT_VERSION}. Upgrade to a newer bt_jax."
+        )
+    return folder, description
+
+
+def protect_runs(output: Path) -> None:
+    """Refuses an `--output` that would replace part of a run or model."""
+    output = output.resolve()
+    owned = (*_RESULTS, "config.json", "metrics.json")
+    for path in (output, *output.parents):
+        is_whole = (path / "model.json").exists() or (path == output and _read_record(path))
+        if is_whole or (path.name in owned and _read_record(path.parent)):
+            raise UserError(f"--output={output} would overwrite a run's files. Choose another.")
+
+
+def protect_output_folder(output: Path, sources: list[str]) -> None:
+    """Also refuses a folder that is a file, or whose results would be read as data next time."""
+    protect_runs(output)
+    if output.is_file():
+        raise UserError(f"--output={output} is a file. Give a folder.")
+    for source in sources:
+        if output.resolve().is_relative_to(Path(source).expanduser().resolve()):
+            raise UserError(f"--output={output} would write into {source}. Choose another folder.")
+
+
+def _refuse_others(workdir: Path, record: dict[str, Any]) -> None:
+    earlier = _read_record(workdir)
+    if earlier is None:
+        names = (*_RESULTS, CHECKPOINTS, "config.json", "metrics.json", "model.json")
+        if taken := [name for name in names if (workdir / name).exists()]:
+            raise UserError(
+                f"{workdir} is not a run's folder, and its {taken[0]} would be overwritten. "
+                "Choose another --workdir."
+            )
+    elif is_finished(workdir):
+        changes = _differences(earlier["config"], record["config"])
+        if changes or earlier["data_fingerprint"] != record["data_fingerprint"]:
+            cause = f"config ({', '.join(changes[:5])})" if changes else "version of the data"
+            raise UserError(
+                f"{workdir} holds a finished run of a different {cause}. "
+                "Choose another --workdir, or delete that one."
+            )
+
+
+def _read_record(workdir: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads((workdir / "config.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and "data_fingerprint" in record else None
+
+
+def _differences(old: Any, new: Any, name: str = "config") -> list[str]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [name]
+    keys = sorted(old.keys() | new.keys())
+    return [d for key in keys for d in _differences(old.get(key), new.get(key), f"{name}.{key}")]
