@@ -12,8 +12,8 @@ _SEPARATOR = re.compile(r"(?<=[^\W\d])[\s_\-]+(?=\w)|(?<=\d)[\s_\-]+(?=[^\W\d])"
 
 
 def class_key(name: str) -> str:
-    """Equal for names that differ only by case, separator or the encoding of an accent."""
-    return _SEPARATOR.sub("", unicodedata.normalize("NFC", name).strip().casefold())
+    """Equal for names that differ only by case, separator, a full stop or the form of a letter."""
+    return _SEPARATOR.sub("", unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold())
 
 
 def match_classes(

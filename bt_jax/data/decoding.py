@@ -1,12 +1,11 @@
 """Rows to pixels: each file decoded once, in parallel, into a cache keyed on its content."""
 
-import hashlib
-import os
+import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import PIL
@@ -17,12 +16,11 @@ from bt_jax.core.progress import progress
 from bt_jax.core.store import Store, stage_key
 from bt_jax.core.types import Row
 from bt_jax.core.views import View
-from bt_jax.data.readers import explained, mask_of, read_stack, slice_of
-from bt_jax.data.readers.files import open_file
+from bt_jax.data.readers import file_digest, mask_of, read_stack, slice_of
 from bt_jax.data.readers.messages import listed
+from bt_jax.data.readers.parallel import in_parallel
 
-_VERSION = 1  # Raise it when a reader or a view gives other pixels for the same file.
-_Result = TypeVar("_Result")
+_VERSION = 2  # Raise it when a reader or a view gives other pixels for the same file.
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def decode(rows: Sequence[Row], views: Sequence[View], store: Store | None) -> D
     stages = {view: stage(view) for view in views}
     # Messages name paths, so they are not stored: the few rows that failed are read again.
     failed = np.flatnonzero(np.any([s["shapes"][:, 0] == 0 for s in stages.values()], axis=0))
-    retried = _decode([rows[index] for index in failed], [], key).problems
+    retried = _decode([rows[index] for index in failed.tolist()], [], key).problems
     if len(retried) < len(failed):  # The cause has passed, as when a decoder is installed.
         return _decode(rows, views, key)
     return Decoded(
@@ -74,92 +72,76 @@ def decode_masks(
     """Each mask under the view. A row with no mask, or whose image failed, is all False."""
     decoded = np.zeros((len(masks), view.size, view.size), bool)
     wanted = {index: row for index, row in enumerate(masks) if row and shapes[index].all()}
-
-    def fill(index: int, stack: Sequence[np.ndarray]) -> None:
-        mask = mask_of(stack, wanted[index])
-        if mask.shape != tuple(shapes[index]):
-            height, width = shapes[index]
-            raise UserError(
-                f"{wanted[index].path}: the mask is {mask.shape[1]} × {mask.shape[0]} pixels and "
-                f"its image {width} × {height}. Save the mask at the size of the image."
+    problems = []
+    for index, result in _read_rows(wanted, [view], masks=True):
+        if isinstance(result, str):
+            problems.append(result)
+        elif result.shape != tuple(shapes[index]):
+            problems.append(
+                f"{wanted[index].path}: the mask is {result.shape[1]} × {result.shape[0]} pixels "
+                f"and its image {shapes[index, 1]} × {shapes[index, 0]}. Save both at one size."
             )
-        decoded[index] = view.apply_to_mask(mask)
-
-    if problems := _read_rows(wanted, fill, masks=True):
-        raise UserError(f"Some masks cannot be used:\n{listed(problems.values())}")
+        else:
+            (decoded[index],) = result.views
+    if problems:
+        raise UserError(f"Some masks cannot be used:\n{listed(problems)}")
     return decoded
+
+
+class _Picture(NamedTuple):
+    views: list[np.ndarray]
+    shape: tuple[int, ...]
+    blank: bool
 
 
 def _decode(rows: Sequence[Row], views: Sequence[View], key: str) -> Decoded:
     pixels = {view: np.zeros((len(rows), view.size, view.size), np.uint8) for view in views}
     shapes = np.zeros((len(rows), 2), np.int64)
     blank = np.zeros(len(rows), bool)
-
-    def fill(index: int, stack: Sequence[np.ndarray]) -> None:
-        image, blank[index] = slice_of(stack, rows[index])
-        shapes[index] = image.shape
-        for view in views:
-            pixels[view][index] = view.apply(image)
-
-    problems = _read_rows(dict(enumerate(rows)), fill, masks=False)
+    problems = {}
+    for index, result in _read_rows(dict(enumerate(rows)), views, masks=False):
+        if isinstance(result, str):
+            problems[index] = result
+            continue
+        shapes[index], blank[index] = result.shape, result.blank
+        for view, image in zip(views, result.views, strict=True):
+            pixels[view][index] = image
+    problems = dict(sorted(problems.items()))
     return Decoded(pixels=pixels, shapes=shapes, blank=blank, problems=problems, key=key)
 
 
 def _read_rows(
-    rows: dict[int, Row], fill: Callable[[int, Sequence[np.ndarray]], None], *, masks: bool
-) -> dict[int, str]:
-    """Calls `fill` with each row's index and its file's slices, and returns what went wrong."""
-    indices = defaultdict(list)
+    rows: dict[int, Row], views: Sequence[View], *, masks: bool
+) -> Iterator[tuple[int, _Picture | str]]:
+    """Each row's index, with its picture or what is wrong with it."""
+    by_file: dict[str, dict[int, Row]] = defaultdict(dict)
     for index, row in rows.items():
-        indices[row.path].append(index)
-    problems: dict[int, str] = {}
+        by_file[row.path][index] = row
+    work = functools.partial(_read_file, views=views, masks=masks)
+    results = itertools.chain.from_iterable(in_parallel(work, list(by_file.values())))
+    yield from progress(results, "Reading masks" if masks else "Decoding", total=len(rows))
 
-    def read(path: str) -> None:
+
+def _read_file(
+    rows: dict[int, Row], views: Sequence[View], masks: bool
+) -> list[tuple[int, _Picture | str]]:
+    try:
+        stack = read_stack(next(iter(rows.values())).path, masks=masks)
+    except UserError as error:
+        return [(index, str(error)) for index in rows]
+
+    def picture(row: Row) -> _Picture | str:
         try:
-            stack = read_stack(path, masks=masks)
+            image, blank = (mask_of(stack, row), False) if masks else slice_of(stack, row)
         except UserError as error:
-            problems.update(dict.fromkeys(indices[path], str(error)))
-            return
-        for index in indices[path]:
-            try:
-                fill(index, stack)
-            except UserError as error:
-                problems[index] = str(error)
+            return str(error)
+        viewed = [view.apply_to_mask(image) if masks else view.apply(image) for view in views]
+        return _Picture(views=viewed, shape=image.shape, blank=blank)
 
-    _in_parallel(read, list(indices), "Reading masks" if masks else "Decoding")
-    return dict(sorted(problems.items()))
+    return [(index, picture(row)) for index, row in rows.items()]
 
 
 def _content_key(rows: Sequence[Row]) -> str:
-    paths = list(dict.fromkeys(row.path for row in rows))
-    digests = dict(zip(paths, _in_parallel(file_digest, paths, "Checking files"), strict=True))
+    paths = dict.fromkeys(row.path for row in rows)
+    digests = {path: file_digest(path) for path in progress(paths, "Checking", unit="file")}
     return stage_key([(digests[row.path], row.slice) for row in rows])
-
-
-def file_digest(path: str) -> str:
-    """A digest of a file's bytes, or nothing if they cannot be read."""
-    digest = hashlib.sha256()
-    try:
-        with explained(path), open_file(path) as stream:
-            while block := stream.read(2**20):
-                digest.update(block)
-    except UserError:
-        return ""
-    return digest.hexdigest()
-
-
-def _in_parallel(work: Callable[[str], _Result], paths: list[str], label: str) -> list[_Result]:
-    """On threads: the decoders release the interpreter's lock, and a fork is unsafe under JAX."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, 8)
-    step = min(64, len(paths) // (4 * threads) + 1)
-    chunks = [paths[start : start + step] for start in range(0, len(paths), step)]
-    results: list[_Result] = []
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        progress(None, label, total=len(paths), unit="file") as bar,
-    ):
-        for done in pool.map(lambda chunk: list(map(work, chunk)), chunks):
-            results += done
-            bar.update(len(done))
-    return results

@@ -1,6 +1,7 @@
 """One reader for every format. A file's content decides its format, never its name."""
 
 import errno
+import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,6 +63,18 @@ def from_array(array: np.ndarray) -> Slice:
     with explained("the array"):
         check_size(1, *array.shape[:2])
     return to_slice(to_grey(array))
+
+
+def file_digest(path: str) -> str:
+    """A digest of a file's bytes, or nothing if they cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        with explained(path), open_file(path) as stream:
+            while block := stream.read(2**18):
+                digest.update(block)
+    except UserError:
+        return ""
+    return digest.hexdigest()
 
 
 def read_stack(path: str, *, masks: bool = False) -> Sequence[np.ndarray]:

@@ -1,5 +1,7 @@
 """DICOM files of one frame or many, through pydicom."""
 
+import functools
+import warnings
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -32,27 +34,32 @@ def describe(stream: IO[bytes]) -> Header:
 
 
 def read(stream: IO[bytes]) -> Sequence[np.ndarray]:
-    from pydicom.pixels import get_decoder
-
     dataset = _parse(stream, pixels=True)
-    syntax = dataset.file_meta.TransferSyntaxUID
-    try:
-        get_decoder(syntax)
-    except NotImplementedError:
-        raise UnreadableError(
-            f"its compression, {syntax.name}, is not supported. Export it uncompressed"
-        ) from None
     count = _frames(dataset)
-    frames = dataset.pixel_array if count > 1 else dataset.pixel_array[None]
+    try:
+        frames = dataset.pixel_array if count > 1 else dataset.pixel_array[None]
+    except RuntimeError:  # No plug-in could decode it.
+        raise UnreadableError(
+            f"its {dataset.file_meta.TransferSyntaxUID.name} data is corrupt, or of a kind that "
+            "has no decoder here. Export it uncompressed"
+        ) from None
     order = sorted(range(count), key=lambda frame: _place(dataset, frame)[1])
     return [_displayed(dataset, frame, frames[frame]) for frame in order]
 
 
-def _parse(stream: IO[bytes], *, pixels: bool) -> Any:
+@functools.cache
+def _quiet_pydicom() -> Any:
+    """Its warnings about invalid values quote them, and they may be names or birth dates."""
     import pydicom
 
-    # Warnings about invalid values quote them, and they may be names or birth dates.
     pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+    pydicom.config.logger.disabled = True
+    warnings.filterwarnings("ignore", module="pydicom")
+    return pydicom
+
+
+def _parse(stream: IO[bytes], *, pixels: bool) -> Any:
+    pydicom = _quiet_pydicom()
     dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
     if "Rows" not in dataset:
         kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")

@@ -1,5 +1,6 @@
 """From stored values to 8-bit grey, by rules that no format or scale of values can change."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ from jaxtyping import Shaped, UInt8
 from PIL import Image
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R 601, as in Pillow.
-_GRID = 64  # A slice is judged on this many samples a side, in blocks of 8 × 8.
-_MIN_CONTRAST_TO_NOISE = 3.0
+_GRID = 64  # A slice is judged on at most this many samples a side,
+_BLOCKS = 8  # which are averaged in this many blocks a side.
+_MIN_FOREGROUND = 0.01
 _OUTLIER_SHARE = 0.001
 _OUTLIER_RANGE = 8
 
@@ -44,22 +46,25 @@ def to_slice(values: Shaped[np.ndarray, "h w"]) -> Slice:
         return to_slice(np.where(finite, values, values[finite].min() if finite.any() else 0))
     if low == high:
         return Slice(np.zeros(values.shape, np.uint8), blank=True)
-    sample = _sample(values)
-    if high - low > _OUTLIER_RANGE * _spread(sample):
+    pixels = _stretch(values, low, high)
+    sample = _sample(pixels)
+    # Outliers can only be at fault where nearly all pixels share a few grey levels.
+    if sample.std() < 255 / _OUTLIER_RANGE / 2:
         values = _without_outliers(values, high - low)
-        low, high = float(values.min()), float(values.max())
-        sample = _sample(values)
-    return Slice(_stretch(values, low, high), _is_blank(sample, low))
+        pixels = _stretch(values, float(values.min()), float(values.max()))
+        sample = _sample(pixels)
+    return Slice(pixels, _is_blank(sample))
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
-    rows, columns = ((np.arange(_GRID) * 2 + 1) * side // (2 * _GRID) for side in values.shape)
-    return values.take(rows, 0).take(columns, 1).astype(np.float64)
+def _sample(pixels: np.ndarray) -> np.ndarray:
+    rows, columns = map(_sample_points, pixels.shape)
+    return pixels.take(rows, 0).take(columns, 1).astype(np.float32)
 
 
-def _spread(sample: np.ndarray) -> float:
-    """A cheap bound from below on the range without outliers."""
-    return float(sample.std()) * 2
+@functools.cache
+def _sample_points(side: int) -> np.ndarray:
+    count = min(_GRID, max(side // _BLOCKS, 1) * _BLOCKS)
+    return (np.arange(count) * 2 + 1) * side // (2 * count)
 
 
 def _without_outliers(values: np.ndarray, full_range: float) -> np.ndarray:
@@ -85,12 +90,25 @@ def _stretch(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.frombuffer(values.tobytes().translate(table), np.uint8).reshape(values.shape)
 
 
-def _is_blank(sample: np.ndarray, low: float) -> bool:
-    """Whether no part of the slice stands out from the rest by more than noise would."""
-    contrast = np.ptp(sample.reshape(8, 8, 8, 8).sum(axis=1).sum(axis=2)) / 64
-    # Padding and stripped background hold no noise, so they must not lower its estimate.
-    inside = sample > low
-    steps = np.abs(sample[1:] - sample[:-1])[inside[1:] & inside[:-1]]
-    if steps.size < 16:
+def _is_blank(sample: np.ndarray) -> bool:
+    """Whether a slice is all but empty, or no part stands out by more than noise would.
+
+    Contrast over noise is about 0.5 for plain noise, and up to 2.1 for noise in a padded field
+    of view. Heads come as low as 1.8, but their neighbouring samples are alike.
+    """
+    height, width = sample.shape
+    blocks = sample.reshape(_BLOCKS, height // _BLOCKS, width).sum(1).reshape(_BLOCKS**2, -1).sum(1)
+    contrast = float(blocks.max() - blocks.min()) * _BLOCKS**2 / sample.size
+    above, below = sample[:-1].ravel(), sample[1:].ravel()
+    steps = np.abs(above - below)
+    if contrast <= 1.2 * steps.sum() / steps.size:
         return True
-    return bool(contrast <= _MIN_CONTRAST_TO_NOISE * steps.mean())
+    # Padding and stripped background hold no noise, so they must not lower its estimate.
+    inside = np.minimum(above, below) > 0
+    count = np.count_nonzero(inside)
+    if count <= _MIN_FOREGROUND * inside.size:
+        return True
+    if contrast > 2.5 * (steps @ inside) / count:
+        return False
+    correlation = 1 - np.mean(steps[inside] ** 2) / (2 * above[inside].var() + 1e-6)
+    return bool(correlation < 0.2)

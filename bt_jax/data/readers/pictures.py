@@ -1,6 +1,7 @@
 """JPEG, PNG, TIFF, BMP, WebP and GIF, through Pillow."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import IO
 
@@ -15,6 +16,9 @@ _GREY_MODES = ("L", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 # Pillow keeps only the high bytes of 16-bit colour. Told the other byte order, it keeps the low.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
+# `check_size` refuses every image that Pillow would warn of.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
 
 def recognises(start: bytes) -> bool:
     return (
@@ -26,7 +30,7 @@ def recognises(start: bytes) -> bool:
 
 def describe(stream: IO[bytes]) -> Header:
     # Only a TIFF can be a stack, so other files need not be parsed twice.
-    if stream.read(4) not in _TIFF:
+    if not _is_tiff(stream):
         return Header()
     return Header(slices=len(_pages(_open(stream))))
 
@@ -36,14 +40,26 @@ def read(stream: IO[bytes]) -> Sequence[np.ndarray]:
     slices = []
     for page in _pages(image):
         image.seek(page)
-        deep = image.mode not in _GREY_MODES and ";16" in _raw_mode(image)
+        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
+        deep = image.mode not in _GREY_MODES and (";16" in _raw_mode(image) or 16 in bits)
         slices.append(_deep_colour(stream, page) if deep else _pixels(image))
     return slices
+
+
+def _is_tiff(stream: IO[bytes]) -> bool:
+    stream.seek(0)
+    return stream.read(4) in _TIFF
 
 
 def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
     try:
         return Image.open(stream, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        if not _is_tiff(stream):
+            raise
+        raise UnreadableError(
+            "the TIFF is corrupt, or has samples such as 64-bit floats. Save it as 16 or 32 bits"
+        ) from None
     except Image.DecompressionBombError:
         raise UnreadableError(
             f"it is over the limit of {MAX_SLICE_PIXELS:,} pixels. Scale it down"
@@ -69,7 +85,12 @@ def _pages(image: ImageFile.ImageFile) -> list[int]:
 def _pixels(image: Image.Image) -> np.ndarray:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode in _GREY_MODES:
-        return np.asarray(image)
+        # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
+        zero_is_white = (
+            getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+        )
+        pixels = np.asarray(image)
+        return pixels.max() - pixels if zero_is_white and image.mode != "L" else pixels
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "L"))
 
 
@@ -95,10 +116,11 @@ def _deep_colour(stream: IO[bytes], page: int) -> np.ndarray:
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image), stored
 
+    is_planar = getattr(_open(stream), "tag_v2", {}).get(ExifTags.Base.PlanarConfiguration) == 2
     high, stored = decode(None)
     if stored == "LA;16B":  # It has no other order, but its four bytes can pass for RGBA.
         return decode("RGBA")[0].view(">u2")
-    if not stored.startswith("RGB"):
-        raise UnreadableError("it is 16-bit CMYK. Save it as grey or RGB")
+    if is_planar or not stored.startswith("RGB"):
+        raise UnreadableError("it is 16-bit colour in planes or CMYK. Save it as grey")
     low, _ = decode(stored[:-1] + _OTHER_ORDER[stored[-1]])
     return high.astype(np.uint16) << 8 | low

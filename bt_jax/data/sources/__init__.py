@@ -16,7 +16,8 @@ from bt_jax.data.decoding import decode
 from bt_jax.data.readers import explained
 from bt_jax.data.readers.files import is_folder
 from bt_jax.data.readers.header import Header
-from bt_jax.data.readers.messages import listed, named
+from bt_jax.data.readers.messages import listed
+from bt_jax.data.sources.collections import collection_named
 from bt_jax.data.sources.entries import SPLITS, Entry
 from bt_jax.data.sources.folders import folder_entries
 from bt_jax.data.sources.manifests import is_manifest, manifest_entries, manifest_scans
@@ -34,11 +35,14 @@ class Found:
     notes: tuple[str, ...] = ()  # What else was left out, and why.
 
 
-def load_dataset(path: str, *, series: str | None = None, skip_unreadable: bool = False) -> Dataset:
+def load_dataset(
+    path: str | Path, *, series: str | None = None, skip_unreadable: bool = False
+) -> Dataset:
     """The labelled rows of a folder, zip, manifest or `tfds:NAME`, in a fixed order.
 
     Only headers are read, so a truncated image may first show among the problems of `decode`.
     """
+    path = str(path)
     source = _absolute(path)
     survey = Survey(series or None)
     with explained(source):
@@ -61,12 +65,14 @@ def load_dataset(path: str, *, series: str | None = None, skip_unreadable: bool 
     survey.close()
     if not entries:
         raise UserError(f"{source} leaves no rows to use. Add some.")
+    if path.startswith(_TFDS):
+        survey.notes += collection_named(path.removeprefix(_TFDS)).check_count(len(entries))
     survey.notes += [f"Skipped {problem}" for problem in dict.fromkeys(survey.problems)]
     return _assemble(entries, survey.notes)
 
 
 def find_rows(paths: Sequence[str | Path], *, series: str | None = None) -> Found:
-    """Every slice in the given files, folders, zips and manifests, each once, in the given order."""
+    """Every slice in the given files, folders, zips and manifests, each once and in order."""
     survey = Survey(series or None)
     studies: dict[Row, str | None] = {}
     for scan, indices in _scans([_absolute(path) for path in paths], survey):
@@ -84,9 +90,7 @@ def find_rows(paths: Sequence[str | Path], *, series: str | None = None) -> Foun
 
 def _absolute(path: str | Path) -> str:
     if str(path).startswith(_TFDS):
-        from bt_jax.data.sources.tfds import fetch_collection
-
-        return fetch_collection(str(path).removeprefix(_TFDS))
+        return str(collection_named(str(path).removeprefix(_TFDS)).fetch())
     return str(Path(path).expanduser().absolute())
 
 

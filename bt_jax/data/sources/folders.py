@@ -1,12 +1,12 @@
 """Class folders, with or without split folders above them, on disk or in a zip."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.types import Row
 from bt_jax.data.class_names import class_key
-from bt_jax.data.decoding import file_digest
-from bt_jax.data.readers.header import Header
+from bt_jax.data.readers import file_digest
 from bt_jax.data.readers.messages import named
 from bt_jax.data.sources.entries import WHY_NOT_VOLUMES, Entry, split_named
 from bt_jax.data.sources.figshare import figshare_entries
@@ -27,7 +27,9 @@ def folder_entries(root: str, survey: Survey) -> list[Entry]:
         return figshare_entries(root, headers, others, survey)
     survey.left_out(root, others, "that are not images")
     top = _below_wrappers(root, list(headers))
-    headers = _without_second_copy(top, headers, survey)
+    for copy in _second_copies(top, list(headers), survey):
+        headers = {path: header for path, header in headers.items() if not path.startswith(copy)}
+        others = [path for path in others if not path.startswith(copy)]
     places = _places(top, list(headers), others)
     if not places:
         raise UserError(f"The images in {top} are not in class folders. {_advice(others)}")
@@ -69,24 +71,23 @@ def _below_wrappers(root: str, paths: list[str]) -> str:
     return _below_wrappers(f"{root}/{names.pop()}", paths)
 
 
-def _without_second_copy(top: str, headers: dict[str, Header], survey: Survey) -> dict[str, Header]:
+def _second_copies(top: str, paths: list[str], survey: Survey) -> Iterator[str]:
     """Kaggle's zip of Navoneel's collection has `yes` and `no` again, in a folder beside them."""
     below: dict[str, set[str]] = {}
-    for chain in filter(None, (_folders(top, path) for path in headers)):
+    for chain in filter(None, (_folders(top, path) for path in paths)):
         below.setdefault(chain[0], set()).add(chain[1] if len(chain) > 1 else "")
     for name, children in below.items():
         if not children <= below.keys() - {name}:
             continue
         folder = f"{top}/{name}"
-        copies = {path for path in headers if path.startswith(f"{folder}/")}
+        copies = {path for path in paths if path.startswith(f"{folder}/")}
         if any(file_digest(path) != file_digest(top + path[len(folder) :]) for path in copies):
             raise UserError(
                 f"{folder} repeats the folders beside it ({named(sorted(children))}) with other "
                 "images. Merge the two, or move one away."
             )
         survey.notes.append(f"Left out {name}, whose {len(copies):,} files repeat those beside it.")
-        headers = {path: header for path, header in headers.items() if path not in copies}
-    return headers
+        yield f"{folder}/"
 
 
 def _places(top: str, paths: list[str], others: list[str]) -> dict[str, tuple[str | None, str]]:

@@ -33,9 +33,9 @@ def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarra
     labels = [entry.label for entry in entries]
     series = [header.series.uid if header.series else "" for header in headers]
     studies = [header.series.study_uid if header.series else "" for header in headers]
-    ids = ["" if _PLACEHOLDER.fullmatch(h.patient) else h.patient for h in headers]
-    ids = _unless_constant(ids, list(zip(labels, studies, strict=True)))
-    studies, series = _unless_constant(studies, labels), _unless_constant(series, labels)
+    ids = _unless_constant([header.patient for header in headers], labels, studies)
+    ids = ["" if _PLACEHOLDER.fullmatch(text) else text for text in ids]
+    studies, series = _unless_constant(studies, labels, ids), _unless_constant(series, labels, ids)
 
     clues: list[list[object]] = []
     known, placeholders = [], 0
@@ -48,8 +48,8 @@ def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarra
             ("series", series[row]),
         ]
         clues.append([*(given[row] or [clue for clue in from_header if clue[1]])])
-        if entry.scan.is_volume:
-            clues[row].append(("volume", entry.row.path))
+        if entry.scan.is_stack:
+            clues[row].append(("scan", entry.scan.name))
     if placeholders:
         notes.append(
             f"The patient ID of {placeholders:,} slice(s) is a placeholder, so they are grouped "
@@ -65,10 +65,10 @@ def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarra
     return numbers
 
 
-def _unless_constant(identifiers: list[str], witnesses: Sequence[object]) -> list[str]:
+def _unless_constant(identifiers: list[str], *witnesses: list[str]) -> list[str]:
     """Blanks an identifier that is the only one, although its rows differ in their witnesses."""
-    seen = {pair for pair in zip(identifiers, witnesses, strict=True) if pair[0]}
-    is_constant = len(seen) > 1 and len({identifier for identifier, _ in seen}) == 1
+    seen = {row for row in zip(identifiers, *witnesses, strict=True) if row[0]}
+    is_constant = len(seen) > 1 and len({row[0] for row in seen}) == 1
     return [""] * len(identifiers) if is_constant else identifiers
 
 

@@ -25,6 +25,12 @@ class Scan:
         """Whether one file holds many slices."""
         return self.headers[0].slices > 1
 
+    @property
+    def is_stack(self) -> bool:
+        """Whether the slices lie in different places, unlike pictures wrapped in one header."""
+        first, last = self.headers[0].series, self.headers[-1].series
+        return self.is_volume or bool(first and last and first.position != last.position)
+
 
 @dataclass
 class Survey:
