@@ -60,7 +60,8 @@ def load_dataset(
         # The user should learn of every bad file now, not of some more on the next attempt.
         rest = decode([entry.row for entry in entries], [], None).problems
         problems = list(dict.fromkeys([*survey.problems, *rest.values()]))
-        remedy = "Fix or remove them" + (", or set skip_unreadable" if entries else "")
+        skip = ", or add --skip_unreadable (in training, --config.data.skip_unreadable)"
+        remedy = f"Fix or remove them{skip if entries else ''}"
         raise UserError(f"{len(problems):,} file(s) cannot be read:\n{listed(problems)}\n{remedy}.")
     survey.close()
     if not entries:
