@@ -3,6 +3,15 @@ from pathlib import Path
 
 import pytest
 
+from bt_jax.core import devices
+
+devices.claim_devices()  # As the commands do, so that tests take the same paths.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and devices.platform() != "gpu":
+        pytest.skip("no GPU")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

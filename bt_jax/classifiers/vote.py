@@ -20,6 +20,10 @@ class Member:
     grid: Grid = field(default_factory=dict)
     columns: list[int] | None = None  # The features that it reads. None is all of them.
 
+    def numbers(self, width: int) -> np.ndarray:
+        """The numbers of its columns, in a table of `width`."""
+        return np.arange(width) if self.columns is None else np.array(self.columns)
+
     def reads(self, X: np.ndarray) -> np.ndarray:
         return X if self.columns is None else X[:, self.columns]
 
@@ -81,8 +85,10 @@ class WeightedVote(Classifier):
     def narrowed(self, columns: np.ndarray) -> Self:
         """The same vote, for a table of these sorted columns alone."""
         members = [
-            replace(member, columns=np.searchsorted(columns, member.columns or columns).tolist())
-            for member in self.members_
+            replace(
+                one, columns=np.searchsorted(columns, one.numbers(self.n_features_in_)).tolist()
+            )
+            for one in self.members_
         ]
         return self.of_fitted(members, self.weights_, len(self.classes_), len(columns))
 

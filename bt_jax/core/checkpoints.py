@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,16 @@ from bt_jax.core.atomic import atomic
 
 def save_arrays(folder: Path, tree: Any) -> None:
     arrays = jax.device_get(_by_name(tree))
+    # On a full disk Orbax prints a traceback for each array, so a plain write tries the room first.
+    with tempfile.TemporaryFile(dir=folder.parent) as trial:
+        trial.write(bytes(sum(array.nbytes for array in arrays.values())))
     try:
         with _checkpointer() as checkpointer:
             checkpointer.save(folder.absolute(), arrays)
-    except ValueError as error:  # This is how TensorStore reports a full disk.
+    except ValueError as error:  # This is how TensorStore reports a failed write.
         raise OSError(f"Cannot write {folder}: {str(error).partition(' [source')[0]}") from error
+    for marker in folder.glob("commit_success.txt"):
+        marker.write_text("")  # Orbax puts the folder's path here, and a model must hold none.
 
 
 def load_arrays(folder: Path, like: Any) -> Any:

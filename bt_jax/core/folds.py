@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
+from bt_jax.core.errors import UserError
+
 
 def grouped_folds(
     labels: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
@@ -17,7 +19,7 @@ def grouped_folds(
     largest_class = np.unique(labels, return_counts=True)[1].max()
     n_folds = min(n_folds, len(np.unique(groups)), largest_class)
     if n_folds < 2:
-        raise ValueError(
+        raise UserError(
             f"Cannot cross-validate {len(labels)} sample(s) in {len(np.unique(groups))} group(s): "
             "that takes two groups, and two rows of one class."
         )

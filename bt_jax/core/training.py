@@ -71,7 +71,7 @@ def train(
     `validate` is called after each epoch, and what it returns joins the history. `report` is
     called once the epoch is safely stored.
     """
-    graph, parameters, statistics = nnx.split(network, nnx.Param, ...)
+    graph, parameters, statistics = nnx.split(network, nnx.Param, ...)  # type: ignore[misc]
     state = State(parameters, statistics, _optimiser(0.0, 0.0).init(parameters))
     history: History = []
     if checkpoints:

@@ -88,7 +88,7 @@ FEEDS: dict[str, Callable[[Plan], Feed]] = {"tf.data": tf_data_feed, "device": d
 
 def import_tensorflow() -> ModuleType:
     """TensorFlow, silent and blind to any GPU, whose memory it would otherwise take."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # Importing JAX has set it already.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its notice ignores the log level.
     import tensorflow as tf
 

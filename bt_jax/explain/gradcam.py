@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-# A peak under this share of the map's own range is rounding, not evidence for the class.
-_FAINTEST_PEAK = 1e-4
+# A peak under this share of the map's own range is noise, not evidence for the class.
+_FAINTEST_PEAK = 0.01
 
 
 def grad_cam(

@@ -68,7 +68,7 @@ class PaperCNN(nnx.Module):
         seen = FIELD + STRIDE * (self.cells - 1)
         x = images[:, :seen, :seen].astype(jnp.float32) / 255
         rate = 0.0 if seeds is None else self.conv_dropout
-        kernels = [conv.kernel[...] for conv in self.convs]
+        kernels: list[Any] = [conv.kernel[...] for conv in self.convs]
         biases = [conv.bias[...] for conv in self.convs]  # type: ignore[index]
 
         def blocks(layers: Any, convolvers: Any, x: Array, seeds: Array | None) -> Array:
@@ -98,7 +98,8 @@ class PaperCNN(nnx.Module):
         """The logits, and the features at each of `TAPS`."""
         x = flat = maps.reshape(len(maps), -1)
         first, second, last = self.denses
-        for i, layer in enumerate([functools.partial(wide_linear, first), second]):
+        hidden: list[Any] = [functools.partial(wide_linear, first), second]
+        for i, layer in enumerate(hidden):
             x = nnx.relu(layer(x))
             x = dropout(x, None if seeds is None else seeds[:, i], self.dense_dropout)
         return {"conv": flat, "dense": x, "logits": last(x)}

@@ -52,7 +52,7 @@ class Attributor:
         self, table: Float[np.ndarray, "row column"], targets: Int[np.ndarray, " row"]
     ) -> list[list[Attribution]]:
         """For each row: LIME of the vote and of each member, then SHAP of any XGBoost member."""
-        members, used = self.vote.members_, self._used()
+        members, used, width = self.vote.members_, self._used(), len(self.names)
         results: list[list[Attribution]] = [[] for _ in table]
 
         def add(
@@ -67,12 +67,12 @@ class Attributor:
             if len(members) > 1:
                 add("vote", "LIME", used, fits.weights[:, -1], fits.r2[:, -1].tolist())
             for i, member in enumerate(members):
-                own = np.isin(used, member.columns)
+                own = np.isin(used, member.numbers(width))
                 add(member.name, "LIME", used[own], fits.weights[:, i, own], fits.r2[:, i].tolist())
         for member in members:
             if isinstance(member.estimator, BoostedTrees):
                 shap = member.estimator.shap_values(member.reads(table), targets)
-                add(member.name, "SHAP", member.columns, shap, [None] * len(table))
+                add(member.name, "SHAP", member.numbers(width), shap, [None] * len(table))
         return results
 
     def slopes(
@@ -97,7 +97,9 @@ class Attributor:
         return slopes, ()
 
     def _used(self) -> Int[np.ndarray, " used"]:
-        return np.unique(np.concatenate([member.columns for member in self.vote.members_]))
+        return np.unique(
+            np.concatenate([one.numbers(len(self.names)) for one in self.vote.members_])
+        )
 
     def _lime(self, table: np.ndarray, targets: np.ndarray, n_samples: int) -> Surrogates:
         used = self._used()

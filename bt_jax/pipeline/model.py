@@ -1,6 +1,5 @@
 """A fitted pipeline: from images to probabilities and explanations."""
 
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.views import View
 from bt_jax.data.readers import Slice, from_array, read_slices
 from bt_jax.data.sources import find_rows
-from bt_jax.pipeline.attribution import MAP_METHODS, Attribution, Attributor
+from bt_jax.pipeline.attribution import MAP_METHODS, Attribution, Attributor, MapMethod
 from bt_jax.pipeline.extractors import Extraction, Extractor
 
 CHUNK = 512  # Images held at once.
@@ -97,26 +96,37 @@ class Model:
         table, extractions = self._extract(pixels)
         probabilities = self.vote.predict_proba(table)
         targets = probabilities.argmax(1)
-        attributor = self.attributor
         attributions: list[list[Attribution]] = [[] for _ in targets]
         if attribute and not all(extractor.has_map for extractor in self.extractors):
-            attributions = attributor.attribute(table, targets)
-        maps, view, caveats, start = itertools.repeat(None), View(0), (), 0
-        for extractor, (columns, locate) in zip(self.extractors, extractions, strict=True):
-            if locate:
-                slopes, caveats = attributor.slopes(table, targets, MAP_METHODS[method].of_softmax)
-                own = slopes[:, start : start + columns.shape[1]]
-                maps, view = locate(own, MAP_METHODS[method].average), extractor.view
-            start += columns.shape[1]
-        for i, (shape, is_blank, heat) in enumerate(zip(shapes, blank, maps, strict=False)):
+            attributions = self.attributor.attribute(table, targets)
+        maps, caveats = self._maps(table, extractions, targets, shapes, MAP_METHODS[method])
+        for i, (is_blank, heat) in enumerate(zip(blank, maps, strict=True)):
             is_empty = heat is not None and not heat.any()
             yield Explanation(
                 predicted=self.classes[targets[i]],
                 probabilities=probabilities[i],
                 flags=("blank",) * bool(is_blank) + ("empty_map",) * is_empty + caveats,
-                heat=None if heat is None else view.restore(heat, tuple(shape)),
+                heat=heat,
                 attributions=attributions[i],
             )
+
+    def _maps(
+        self,
+        table: np.ndarray,
+        extractions: list[Extraction],
+        targets: np.ndarray,
+        shapes: Iterable[Any],
+        method: MapMethod,
+    ) -> tuple[Iterable[np.ndarray | None], tuple[str, ...]]:
+        """The maps of the first extractor that has any, made one at a time, and their flags."""
+        start = 0
+        for extractor, (columns, locate) in zip(self.extractors, extractions, strict=True):
+            if locate:
+                slopes, caveats = self.attributor.slopes(table, targets, method.of_softmax)
+                maps = locate(slopes[:, start : start + columns.shape[1]], method.average)
+                return map(extractor.view.restore, maps, shapes), caveats
+            start += columns.shape[1]
+        return [None] * len(table), ()
 
     def _extract(self, pixels: Mapping[View, np.ndarray]) -> tuple[np.ndarray, list[Extraction]]:
         extractions = [extractor.extract(pixels[extractor.view]) for extractor in self.extractors]
@@ -145,7 +155,7 @@ def _chunks(images: Any) -> Iterator[list[Slice]]:
 
 
 def _slices(images: Any) -> Iterator[Slice]:
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
     is_one = is_one_array or not isinstance(images, Iterable) or isinstance(images, str)
     for image in [images] if is_one else images:

@@ -1,5 +1,6 @@
 """A model's folder. It holds no path, ID, image or code, so it can be handed on."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,11 @@ def save_model(model: Model, folder: Path, metrics: dict[str, Any]) -> None:
             "classes": model.classes,
             "extractors": [extractor.kind for extractor in model.extractors],
             "synthetic": model.synthetic,
+            "sha256": {
+                file.relative_to(draft).as_posix(): _digest(file)
+                for file in sorted(draft.rglob("*"))
+                if file.is_file()
+            },
         }
         runs.write_json(draft / "model.json", description)
         (draft / "card.txt").write_text(_card(model, metrics), encoding="utf-8", errors="replace")
@@ -37,6 +43,9 @@ def load_model(workdir: Path) -> Model:
     devices.claim_devices()
     try:
         folder, saved = runs.find_model(workdir)
+        for name, digest in saved["sha256"].items():  # XGBoost would crash on some damage.
+            if _digest(folder / name) != digest:
+                raise ValueError(f"{name} has changed since it was saved")
         with np.load(folder / "feature_statistics.npz") as statistics:
             mean, scale = statistics["mean"], statistics["scale"]
         return Model(
@@ -50,10 +59,15 @@ def load_model(workdir: Path) -> Model:
     except UserError:
         raise
     except Exception as error:  # Five libraries read these files, each with errors of its own.
-        cause = f"{type(error).__name__}: {str(error)[:200]}".splitlines()[0]
+        cause = str(error).partition("\n")[0][:200]
         raise UserError(
             f"The model in {workdir} is damaged or incomplete ({cause}). Copy it again."
         ) from error
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _card(model: Model, metrics: dict[str, Any]) -> str:

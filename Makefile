@@ -1,0 +1,39 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
+	&& echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+CUDA := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cuda)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test test-gpu lint bench
+
+run: $(VENV)/installed-plain
+	$(BIN)/python -m bt_jax.main --config=configs/cnn_xgb.py $(ARGS)
+
+test: $(VENV)/installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+test-gpu: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "bt_jax needs Python 3.11 or 3.12: make PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-plain: TARGET := .$(if $(CUDA),[cuda])
+$(VENV)/installed-dev: TARGET := .[dev,all$(CUDA)]
+$(VENV)/installed-bench: TARGET := .[bench$(CUDA)]
+$(VENV)/installed-%: pyproject.toml setup.py constraints.txt | $(BIN)/python
+	$(INSTALL) '$(TARGET)'
+	@touch $@

@@ -1,0 +1,42 @@
+"""Paper A's network in Keras, on TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+
+def build(precision: str, compiled: bool = False) -> keras.Model:
+    keras.config.set_dtype_policy({"f32": "float32", "bf16": "mixed_bfloat16"}[precision])
+    layers = keras.layers
+    stack = [layers.Input((128, 128, 1))]
+    for channels in (32, 64, 128):
+        stack += [layers.Conv2D(channels, 3, activation="relu"), layers.MaxPool2D()]
+        stack += [layers.Dropout(0.3)]
+    stack += [layers.Flatten()]
+    for units in (256, 128):
+        stack += [layers.Dense(units, activation="relu"), layers.Dropout(0.5)]
+    model = keras.Sequential([*stack, layers.Dense(4, activation="softmax", dtype="float32")])
+    model.compile("adam", "sparse_categorical_crossentropy", jit_compile=compiled)
+    return model
+
+
+def epoch(
+    images: np.ndarray, labels: np.ndarray, precision: str, compiled: bool
+) -> Callable[[], Any]:
+    model = build(precision, compiled)
+    batches = tf.data.Dataset.from_tensor_slices((_scaled(images), labels)).batch(32)
+    ready = batches.cache().prefetch(tf.data.AUTOTUNE)
+    return lambda: model.fit(ready, verbose=0, shuffle=False).history
+
+
+def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
+    model, scaled = build(precision, compiled), _scaled(images)
+    batch = 256 if tf.config.list_physical_devices("GPU") else 32
+    return lambda: model.predict(scaled, batch_size=batch, verbose=0)
+
+
+def _scaled(images: np.ndarray) -> np.ndarray:
+    return images[..., None].astype(np.float32) / 255

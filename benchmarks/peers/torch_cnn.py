@@ -1,0 +1,100 @@
+"""Paper A's network in PyTorch: channels last, fused Adam, and on a GPU one CUDA graph a step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_BATCH = 256 if DEVICE == "cuda" else 32  # For inference, as ours.
+torch.backends.cudnn.benchmark = True
+torch.set_float32_matmul_precision("high")
+
+
+def build(compiled: bool = False) -> Any:
+    stack: list[nn.Module] = []
+    for before, after in ((1, 32), (32, 64), (64, 128)):
+        # ReLU after pooling gives the same values for a quarter of the work.
+        stack += [nn.Conv2d(before, after, 3), nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.3)]
+    stack += [nn.Flatten()]
+    for before, after in ((25088, 256), (256, 128)):
+        stack += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(0.5)]
+    model: Any = nn.Sequential(*stack, nn.Linear(128, 4))
+    model.to(DEVICE, memory_format=torch.channels_last)
+    mode = "max-autotune-no-cudagraphs" if DEVICE == "cuda" else None
+    return torch.compile(model, mode=mode, dynamic=False) if compiled else model
+
+
+def epoch(
+    images: np.ndarray, labels: np.ndarray, precision: str, compiled: bool
+) -> Callable[[], Any]:
+    model = build(compiled)
+    optimiser = torch.optim.Adam(model.parameters(), fused=True, capturable=DEVICE == "cuda")
+    batches = list(zip(_batches(images), torch.tensor(labels).to(DEVICE).split(32), strict=True))
+
+    def step(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        optimiser.zero_grad()
+        with _autocast(precision):
+            loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
+
+    run = _as_cuda_graph(step, *batches[0]) if DEVICE == "cuda" else step
+    return lambda: [run(x, y) for x, y in batches][-1].item()
+
+
+def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
+    model = build(compiled).eval()
+
+    def run() -> np.ndarray:
+        with torch.no_grad(), _autocast(precision):
+            return torch.cat([model(x) for x in _batches(images, _BATCH)]).float().cpu().numpy()
+
+    return run
+
+
+def grad_cam(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
+    """With no gradient through the convolutions, which pytorch-grad-cam would also compute."""
+    model = build().eval().requires_grad_(False)
+    trunk, head = torch.compile(model[:12]) if compiled else model[:12], model[12:]
+
+    def maps(x: torch.Tensor) -> torch.Tensor:
+        with _autocast(precision):
+            activations = trunk(x).requires_grad_()
+            (gradients,) = torch.autograd.grad(head(activations).amax(1).sum(), activations)
+        heat = (gradients.mean((2, 3), keepdim=True) * activations.detach()).sum(1).relu()
+        return heat / heat.amax((1, 2), keepdim=True)
+
+    return lambda: torch.cat([maps(x) for x in _batches(images, _BATCH)]).float().cpu().numpy()
+
+
+def _batches(images: np.ndarray, size: int = 32) -> tuple[torch.Tensor, ...]:
+    return (torch.tensor(images).to(DEVICE)[..., None].permute(0, 3, 1, 2) / 255).split(size)
+
+
+def _autocast(precision: str) -> Any:
+    return torch.autocast(
+        DEVICE, torch.bfloat16, precision == "bf16", cache_enabled=DEVICE == "cpu"
+    )
+
+
+def _as_cuda_graph(step: Callable[..., torch.Tensor], *example: torch.Tensor) -> Callable[..., Any]:
+    inputs = [tensor.clone() for tensor in example]
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step(*inputs)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        loss = step(*inputs)
+
+    def replay(*batch: torch.Tensor) -> torch.Tensor:
+        for fixed, tensor in zip(inputs, batch, strict=True):
+            fixed.copy_(tensor)
+        graph.replay()
+        return loss
+
+    return replay

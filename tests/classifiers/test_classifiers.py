@@ -1,0 +1,121 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import skops.io
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.ensemble import VotingClassifier
+from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
+from xgboost import DMatrix, XGBClassifier
+
+from bt_jax.classifiers.ann import Ann
+from bt_jax.classifiers.boosted import BoostedTrees
+from bt_jax.classifiers.catalogue import CLASSIFIERS
+from bt_jax.classifiers.catboost import CatBoost
+from bt_jax.classifiers.storage import load_vote, save_vote
+from bt_jax.classifiers.svm import Svm
+from bt_jax.classifiers.tuning import search_grid
+from bt_jax.classifiers.vote import Member, WeightedVote
+from bt_jax.core.folds import grouped_folds
+
+X, Y = make_classification(240, 6, n_informative=4, n_classes=3, class_sep=1.5, random_state=0)
+GROUPS = np.arange(240) // 4
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        BoostedTrees(10),
+        Svm(),
+        Ann(learning_rate=0.03, epochs=4),
+        CatBoost(10, 0.5),
+        WeightedVote([Member("nb", GaussianNB()), Member("knn", KNeighborsClassifier(1))]),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_scikit_learns_estimator_checks(estimator):
+    if isinstance(estimator, CatBoost):
+        pytest.importorskip("catboost")
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name != "softmax"])
+def test_each_classifier_learns_and_comes_back_from_disk(name, tmp_path):
+    if name == "catboost":
+        pytest.importorskip("catboost")
+    vote = WeightedVote([Member(name, CLASSIFIERS[name](0), columns=[0, 1, 2, 3, 4, 5])])
+    vote.fit(1000 * X[:180], Y[:180], GROUPS[:180])
+    assert vote.score(1000 * X[180:], Y[180:]) > 0.65
+    save_vote(vote, tmp_path / "vote")
+    np.testing.assert_allclose(load_vote(tmp_path / "vote").poll(X), vote.poll(X), atol=1e-12)
+
+
+def test_the_vote_is_scikit_learns_with_weights_from_grouped_folds():
+    voters = [("nb", GaussianNB()), ("knn", KNeighborsClassifier())]
+    folds = PredefinedSplit(grouped_folds(Y, GROUPS, 3, 0))
+    weights = [np.mean(cross_val_predict(voter, X, Y, cv=folds) == Y) for _, voter in voters]
+    expected = VotingClassifier(voters, voting="soft", weights=weights).fit(X, Y).predict_proba(X)
+    vote = WeightedVote([Member(*voter) for voter in voters]).fit(X, Y, GROUPS)
+    assert weights[0] != weights[1]
+    np.testing.assert_allclose(vote.predict_proba(X), expected)
+
+
+def test_a_member_that_only_remembers_groups_gets_no_credit():
+    rng = np.random.default_rng(0)
+    table, labels = rng.normal(size=(60, 5))[GROUPS], rng.integers(2, size=60)[GROUPS]
+    vote = WeightedVote([Member("knn", KNeighborsClassifier(1))])
+    assert clone(vote).fit(table, labels).trials_[0][0].accuracy > 0.85
+    assert clone(vote).fit(table, labels, GROUPS).trials_[0][0].accuracy < 0.65
+
+
+def test_held_out_rows_choose_the_settings_and_are_not_fitted():
+    held_out = np.arange(240) >= 160
+    member = Member("knn", KNeighborsClassifier(), {"n_neighbors": (1, 7)}, columns=[1, 3])
+    vote = WeightedVote([member]).fit(X, Y, held_out=held_out)
+    expected = KNeighborsClassifier(7).fit(X[:160, [1, 3]], Y[:160]).predict_proba(X[:, [1, 3]])
+    np.testing.assert_allclose(vote.predict_proba(X), expected)
+    np.testing.assert_allclose(vote.narrowed([1, 2, 3]).predict_proba(X[:, 1:4]), expected)
+
+
+def test_one_booster_scores_each_number_of_trees_as_separate_fits_would():
+    grid = {"n_estimators": (3, 20), "max_depth": (1, 3)}
+    trials = search_grid(BoostedTrees(), grid, X, Y, None, [np.arange(240) >= 160])
+    assert len(trials) == 4
+    for trial in trials:
+        plain = XGBClassifier(**trial.settings, learning_rate=0.1, max_bin=64).fit(X[:160], Y[:160])
+        assert trial.brier == pytest.approx(brier_score_loss(Y[160:], plain.predict_proba(X[160:])))
+    assert [trial.brier for trial in trials] == sorted(trial.brier for trial in trials)
+
+
+def test_shap_values_are_shapleys_by_enumeration():
+    # On a full factorial table, TreeSHAP's expectations are plain means over the table.
+    table = np.float32(list(itertools.product([0, 1], repeat=3)) * 40)
+    labels = (table[:, 0] + table[:, 1] * table[:, 2]).astype(int)
+    model = BoostedTrees(1, max_depth=3).fit(table, labels)
+    margins = model.booster_.predict(DMatrix(table), output_margin=True)
+    margins, row = margins[:, 2] - margins.mean(1), table[7]
+
+    def worth(known):
+        return margins[(table[:, list(known)] == row[list(known)]).all(1)].mean()
+
+    expected = np.zeros(3)
+    for order in itertools.permutations(range(3)):
+        for place, feature in enumerate(order):
+            gain = worth(order[: place + 1]) - worth(order[:place])
+            expected[feature] += gain / math.factorial(3)
+    np.testing.assert_allclose(model.shap_values(row[None], np.array([2]))[0], expected, atol=1e-5)
+
+
+def test_a_saved_member_that_names_a_function_is_refused(tmp_path):
+    save_vote(WeightedVote([Member("nb", GaussianNB())]).fit(X, Y), tmp_path / "vote")
+    skops.io.dump(FunctionTransformer(math.sqrt), tmp_path / "vote" / "0.skops")
+    with pytest.raises(TypeError, match=r"Untrusted .*math\.sqrt"):
+        load_vote(tmp_path / "vote")

@@ -1,0 +1,71 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from bt_jax.data.augmentation import Augmentation, affine_matrices
+from bt_jax.data.feeding import Plan, device_feed, import_tensorflow, tf_data_feed
+from bt_jax.data.phantoms import CLASSES, draw_slices, phantoms
+
+PAPER = Augmentation(rotation=20, shift=0.2, shear=0.2, zoom=0.2, flip=True)
+IMAGES, LABELS = draw_slices(10, 48, 0)
+
+
+def first_epoch(feed, number=0):
+    (chunk,) = feed.epoch(number)
+    steps = zip(*chunk.inputs, strict=True) if isinstance(chunk.inputs, tuple) else chunk.inputs
+    pixels = None if feed.resident is None else jnp.asarray(feed.resident)
+    images = np.stack([feed.prepare(pixels, step) for step in steps])
+    return images[chunk.weights > 0], chunk.labels[chunk.weights > 0]
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_a_transform_is_the_one_that_keras_applies(flip):
+    keras_images = import_tensorflow().keras.preprocessing.image
+    expected = keras_images.apply_affine_transform(
+        np.float32(IMAGES[0])[..., None],
+        **{"theta": 17, "tx": 5, "ty": -3, "shear": 8, "zx": 1.15, "zy": 0.85},
+        **{"row_axis": 0, "col_axis": 1, "channel_axis": 2},
+    )[..., 0]
+    matrix = affine_matrices(
+        48,
+        rotation=np.array([17]),
+        shift=np.array([[5, -3]]),
+        shear=np.array([8]),
+        zoom=np.array([[1.15, 0.85]]),
+        flip=np.array([flip]),
+    )
+    warp = device_feed(Plan(IMAGES, LABELS, PAPER, 4, 0)).prepare
+    actual = warp(jnp.asarray(IMAGES), (np.array([0]), matrix))[0]
+    np.testing.assert_allclose(actual, expected[:, ::-1] if flip else expected, atol=0.01)
+
+
+def test_both_feeds_give_the_same_batches_and_each_epoch_new_ones():
+    plan = Plan(IMAGES, LABELS, PAPER, batch_size=4, seed=3)
+    images, labels = first_epoch(tf_data_feed(plan))
+    on_device, their_labels = first_epoch(device_feed(plan))
+    np.testing.assert_allclose(images, on_device, atol=0.01)
+    np.testing.assert_array_equal(labels, their_labels)
+    np.testing.assert_array_equal(images, first_epoch(tf_data_feed(plan))[0])
+    assert np.abs(images - first_epoch(tf_data_feed(plan), 1)[0]).mean() > 5
+
+
+def test_without_augmentation_each_image_arrives_once_with_its_label():
+    images, labels = first_epoch(tf_data_feed(Plan(IMAGES, LABELS, Augmentation(), 4, 0)))
+    source = [np.abs(IMAGES - image).sum((1, 2)).argmin() for image in images]
+    assert sorted(source) == list(range(10))
+    np.testing.assert_allclose(images, IMAGES[source], atol=1e-3)
+    np.testing.assert_array_equal(labels, LABELS[source])
+
+
+def test_transforms_fill_their_ranges():
+    matrices = Augmentation(rotation=20, flip=True).sample(np.random.default_rng(0), 4000, 48)
+    angles = np.degrees(np.arctan2(-matrices[:, 0, 1], matrices[:, 1, 1]))
+    assert np.percentile(angles, [0, 25, 100]) == pytest.approx([-20, -10, 20], abs=0.7)
+    assert np.mean(np.linalg.det(matrices[:, :, :2]) < 0) == pytest.approx(0.5, abs=0.03)
+
+
+def test_phantoms_have_masks_on_tumours_alone_and_several_slices_a_patient():
+    drawn = list(phantoms(64, 64, 0))
+    assert all(one.mask.any() == (CLASSES[one.label] != "notumor") for one in drawn)
+    assert np.bincount([one.patient for one in drawn]).tolist() == [4] * 16
+    assert len({(one.patient, one.label) for one in drawn}) == 16

@@ -1,0 +1,49 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from bt_jax.evaluation.metrics import score
+
+RNG = np.random.default_rng(0)
+LABELS = RNG.choice(3, 400, p=[0.6, 0.3, 0.1])
+SCORES = RNG.integers(1, 5, (400, 3)) + 2 * np.eye(3)[LABELS]  # Few values, so many ties.
+PROBABILITIES = SCORES / SCORES.sum(1, keepdims=True)
+PREDICTED = PROBABILITIES.argmax(1)
+
+
+def test_every_figure_matches_scikit_learn():
+    ours = score(LABELS, PROBABILITIES, np.arange(400), "abc")
+    expected = {
+        "accuracy": reference.accuracy_score(LABELS, PREDICTED),
+        "balanced_accuracy": reference.balanced_accuracy_score(LABELS, PREDICTED),
+        "macro_f1": reference.f1_score(LABELS, PREDICTED, average="macro"),
+        "log_loss": reference.log_loss(LABELS, PROBABILITIES),
+        "roc_auc": reference.roc_auc_score(LABELS, PROBABILITIES, multi_class="ovr"),
+        "majority_accuracy": np.mean(LABELS == 0),
+    }
+    assert {name: ours[name] for name in expected} == pytest.approx(expected)
+    assert ours["confusion_matrix"] == reference.confusion_matrix(LABELS, PREDICTED).tolist()
+    for i, name in enumerate("abc"):
+        truth, called = np.equal(LABELS, i), np.equal(PREDICTED, i)
+        figures = [ours["per_class"][name][key] for key in ("precision", "recall", "f1")]
+        wanted = reference.precision_recall_fscore_support(truth, called, average="binary")[:3]
+        assert figures == pytest.approx(wanted)
+        assert ours["per_class"][name]["specificity"] == reference.recall_score(~truth, ~called)
+
+
+def test_intervals_are_binomial_and_copies_in_a_group_do_not_narrow_them():
+    accuracy = np.mean(PREDICTED == LABELS)
+    margin = 1.96 * np.sqrt(accuracy * (1 - accuracy) / 400)
+    for copies in (1, 9):
+        rows = np.repeat(np.arange(400), copies)
+        bounds = score(LABELS[rows], PROBABILITIES[rows], rows, "abc")["intervals"]["accuracy"]
+        assert bounds == pytest.approx([accuracy - margin, accuracy + margin], abs=0.008)
+
+
+def test_what_one_class_and_one_group_cannot_show_is_null():
+    ours = score(np.zeros(3, int), np.array([[0.9, 0.1]] * 3), np.zeros(3, int), "ab")
+    assert (ours["accuracy"], ours["roc_auc"], ours["intervals"]["accuracy"]) == (1, None, None)
+    assert ours["per_class"]["b"]["recall"] is None
+    assert "NaN" not in json.dumps(ours)

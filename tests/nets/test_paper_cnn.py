@@ -1,0 +1,80 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from bt_jax.data.phantoms import draw_slices
+from bt_jax.nets.dropout import draw_seeds, survivors
+from bt_jax.nets.inference import Inference
+from bt_jax.nets.paper_cnn import PaperCNN
+from tests.nets.reference import logits_and_gradients, plain_logits, relative_error, with_biases
+
+
+def network_for(platform, size):
+    network = with_biases(PaperCNN(4, size, rngs=nnx.Rngs(0)))
+    network.platform = platform
+    return network
+
+
+def test_it_has_the_papers_number_of_parameters():
+    network = nnx.eval_shape(lambda: PaperCNN(4, rngs=nnx.Rngs(0)))
+    assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network))) == 6_548_868
+
+
+@pytest.mark.parametrize(
+    ("platform", "size", "training", "tolerance"),
+    [
+        ("cpu", 128, True, 2e-3),  # A pooling window that is nearly tied may go the other way.
+        ("cpu", 41, False, 1e-4),  # An odd number of cells, which does not fill Winograd's tiles.
+        ("gpu", 48, False, 1e-4),
+        ("gpu", 48, True, 0.2),  # In bfloat16, many windows are tied.
+    ],
+)
+def test_tuned_paths_match_plain_layers(platform, size, training, tolerance):
+    network = network_for(platform, size)
+    inputs = (jnp.float32(draw_slices(4, size, 0)[0]), jax.random.key(1) if training else None)
+    logits, gradients = logits_and_gradients(PaperCNN.__call__, network, *inputs)
+    plain, plain_gradients = logits_and_gradients(plain_logits, network, *inputs)
+    assert relative_error(logits, plain) < tolerance / 10
+    for actual, expected in zip(gradients, plain_gradients, strict=True):
+        assert relative_error(actual, expected) < tolerance
+
+
+def test_the_gpu_path_leaves_convolutions_to_cudnn():
+    graph, weights = nnx.split(network_for("gpu", 48))
+
+    def loss(weights, images, key):
+        return nnx.merge(graph, weights)(images, key).sum()
+
+    traced = jax.jit(jax.grad(loss)).trace(weights, jnp.zeros((8, 48, 48)), jax.random.key(0))
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert program.count("stablehlo.convolution") >= 6
+    assert "stablehlo.while" not in program
+
+
+def test_an_image_gets_the_same_answer_alone_as_in_a_batch():
+    inference = Inference(with_biases(PaperCNN(4, 48, rngs=nnx.Rngs(0))), ("dense", "logits"))
+    images = draw_slices(37, 48, 0)[0]
+    together = inference.outputs(images)
+    for i in (0, 17, 36):
+        np.testing.assert_array_equal(inference.outputs(images[i : i + 1])[0], together[i])
+
+
+def test_cell_centres_are_the_middle_of_what_each_cell_sees():
+    network = network_for("gpu", 64)
+    for conv in network.convs:
+        conv.kernel[...], conv.bias[...] = jnp.abs(conv.kernel[...]), 0 * conv.bias[...]
+    lines = jnp.eye(64)[:, None, :] * jnp.ones((64, 1))  # Image i lights column i.
+    seen = np.asarray(network.trunk(lines)).sum((1, 3)) > 0
+    centres = [np.flatnonzero(column).mean() for column in seen.T]
+    np.testing.assert_allclose(network.cell_centres(), centres)
+
+
+def test_dropout_masks_are_fair_and_independent():
+    seeds = draw_seeds(jax.random.key(0), 64, 1)[:, 0]
+    kept = np.asarray(survivors(seeds, (30, 30, 64), 0.3))
+    assert kept.mean() == pytest.approx(0.7, abs=1e-3)
+    assert kept.mean(0).std() == pytest.approx(np.sqrt(0.21 / 64), rel=0.02)
+    for axis in range(4):
+        assert (kept & np.roll(kept, 1, axis)).mean() == pytest.approx(0.49, abs=1.5e-3)
