@@ -1,6 +1,7 @@
 """XGBoost, trained on a GPU where there is one."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +12,16 @@ from jaxtyping import Float, Int
 from bt_jax.classifiers.base import Classifier
 from bt_jax.core import devices
 
-_WIDE = 2000  # Past this many features, histograms of them all take gigabytes and minutes.
 _SHAP_VALUES_AT_ONCE = 1 << 23
+_SCREENED_AT_ONCE = 2048
 
 
 class BoostedTrees(Classifier):
-    """After `fit`, `device_` is where XGBoost says that it trained."""
+    """After `fit`, `device_` is where XGBoost says that it trained.
+
+    Every node costs a histogram of every column, so of a wider table the trees get only the
+    `max_features` columns with the highest ANOVA F on the rows that they are fitted on.
+    """
 
     def __init__(
         self,
@@ -24,25 +29,28 @@ class BoostedTrees(Classifier):
         learning_rate: float = 0.1,
         max_depth: int = 3,
         colsample_bytree: float = 1.0,
+        max_features: int = 2048,
         random_state: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
         self.colsample_bytree = colsample_bytree
+        self.max_features = max_features
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         X, labels = self._check_training(X, y)
         settings = self.get_params()
         rounds = settings.pop("n_estimators")
+        self.columns_ = _screen(X, labels, settings.pop("max_features"))
         settings |= {
             "objective": "multi:softprob",
             "num_class": len(self.classes_),
             "device": "cuda" if devices.platform() == "gpu" else "cpu",
-            "max_bin": 16 if X.shape[1] > _WIDE else 64,
+            "max_bin": 64 if len(self.columns_) <= 1000 else 16,
         }
-        table = xgboost.QuantileDMatrix(X, labels, max_bin=settings["max_bin"])
+        table = xgboost.QuantileDMatrix(self._read(X), labels, max_bin=settings["max_bin"])
         booster = xgboost.train(settings, table, rounds)
         self.device_ = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
         # Rows to predict are in host memory, and this way every machine gives the same answer.
@@ -53,7 +61,7 @@ class BoostedTrees(Classifier):
     def predict_proba(self, X: Any, n_estimators: int = 0) -> Float[np.ndarray, "row class"]:
         """With `n_estimators`, as if training had stopped after that many rounds."""
         X = self._check_rows(X)
-        return self.booster_.inplace_predict(X, iteration_range=(0, n_estimators))
+        return self.booster_.inplace_predict(self._read(X), iteration_range=(0, n_estimators))
 
     def shap_values(
         self, X: Any, targets: Int[np.ndarray, " row"]
@@ -63,20 +71,38 @@ class BoostedTrees(Classifier):
         Softmax ignores what all margins share, so only that difference moves a probability.
         """
         X = self._check_rows(X)
-        step = max(1, _SHAP_VALUES_AT_ONCE // (X.shape[1] * len(self.classes_)))
-        parts = []
+        step = max(1, _SHAP_VALUES_AT_ONCE // (len(self.columns_) * len(self.classes_)))
+        shap = np.zeros(X.shape, np.float32)
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
-            values = self.booster_.predict(xgboost.DMatrix(X[rows]), pred_contribs=True)[..., :-1]
-            parts.append(values[np.arange(len(values)), targets[rows]] - values.mean(1))
-        return np.concatenate(parts)
+            table = xgboost.DMatrix(self._read(X[rows]))
+            values = self.booster_.predict(table, pred_contribs=True)[..., :-1]
+            own = values[np.arange(len(values)), targets[rows]]
+            shap[rows, self.columns_] = own - values.mean(1)
+        return shap
 
     def save(self, file: Path) -> None:
+        self.booster_.set_attr(reads=json.dumps([self.n_features_in_, self.columns_.tolist()]))
         file.write_bytes(self.booster_.save_raw("ubj"))
 
     @classmethod
     def load(cls, file: Path, n_classes: int) -> Self:
         model = cls()
         model.booster_ = xgboost.Booster(model_file=bytearray(file.read_bytes()))
-        model.classes_, model.n_features_in_ = np.arange(n_classes), model.booster_.num_features()
+        model.n_features_in_, columns = json.loads(str(model.booster_.attr("reads")))
+        model.classes_, model.columns_ = np.arange(n_classes), np.array(columns)
         return model
+
+    def _read(self, X: np.ndarray) -> np.ndarray:
+        return X if len(self.columns_) == X.shape[1] else X.take(self.columns_, axis=1)
+
+
+def _screen(X: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
+    if X.shape[1] <= most:
+        return np.arange(X.shape[1])
+    from sklearn.feature_selection import f_classif
+
+    starts = range(0, X.shape[1], _SCREENED_AT_ONCE)
+    with warnings.catch_warnings(action="ignore"):  # A constant column scores NaN, and sorts last.
+        scores = [f_classif(X[:, i : i + _SCREENED_AT_ONCE], labels)[0] for i in starts]
+    return np.sort(np.argsort(-np.concatenate(scores), kind="stable")[:most])

@@ -18,14 +18,18 @@ class Member:
     name: str
     estimator: BaseEstimator
     grid: Grid = field(default_factory=dict)
-    columns: list[int] | None = None  # The features that it reads. None is all of them.
+    columns: list[int] | None = None  # The features that it reads, in order. None is all.
 
     def numbers(self, width: int) -> np.ndarray:
         """The numbers of its columns, in a table of `width`."""
         return np.arange(width) if self.columns is None else np.array(self.columns)
 
     def reads(self, X: np.ndarray) -> np.ndarray:
-        return X if self.columns is None else X[:, self.columns]
+        if self.columns is None:
+            return X
+        first, last = self.columns[0], self.columns[-1]
+        is_run = last - first + 1 == len(self.columns)  # Then a view will do, however wide.
+        return X[:, first : last + 1] if is_run else X.take(self.columns, axis=1)
 
 
 class WeightedVote(Classifier):

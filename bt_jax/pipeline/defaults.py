@@ -69,6 +69,7 @@ def base_config() -> ConfigDict:
             learning_rate=(0.01, 0.1),
             max_depth=(3, 6),
             colsample_bytree=(1.0,),
+            max_features=(2048,),  # Of a wider table, the columns that best part the classes.
         ),
         knn=create(n_neighbors=(3, 5, 9, 15), weights=("uniform",)),
         random_forest=create(n_estimators=(50, 200), min_samples_leaf=(1,)),

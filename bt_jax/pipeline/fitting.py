@@ -75,7 +75,7 @@ def fit(config: ConfigDict, training: Training) -> Fit:
         extractors=extractors,
         vote=vote,
         mean=features.mean(0),
-        scale=features.std(0),
+        scale=np.concatenate([part.std(0) for part in np.array_split(features, 16, axis=1)]),
         synthetic=study.dataset.synthetic,
     )
     return Fit(model, table, record)

@@ -95,6 +95,16 @@ def test_one_booster_scores_each_number_of_trees_as_separate_fits_would():
     assert [trial.brier for trial in trials] == sorted(trial.brier for trial in trials)
 
 
+def test_of_a_wide_table_the_trees_read_the_telling_columns(tmp_path):
+    table = np.random.default_rng(0).normal(size=(240, 3000))
+    table[:, 2500] += 4 * Y
+    table[:, 7] = 0
+    BoostedTrees(10, max_features=20).fit(table[:160], Y[:160]).save(tmp_path / "trees")
+    model = BoostedTrees.load(tmp_path / "trees", 3)
+    assert model.score(table[160:], Y[160:]) > 0.9
+    assert np.abs(model.shap_values(table, Y)).sum(0).argmax() == 2500
+
+
 def test_shap_values_are_shapleys_by_enumeration():
     # On a full factorial table, TreeSHAP's expectations are plain means over the table.
     table = np.float32(list(itertools.product([0, 1], repeat=3)) * 40)
