@@ -17,7 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.extractors = "cnn"
     config.classifier.members = "xgboost"
     if variant == "paper":
-        config.cnn.update(tap="dense", conv_dropout=0.3, dense_dropout=0.5)
+        config.cnn.update(tap="dense", conv_dropout=0.3, dense_dropout=0.5, standardise=False)
         config.train.update(epochs=50, batch_size=32, learning_rate=1e-3, schedule="constant")
         config.train.update(weight_decay=0.0, label_smoothing=0.0)
         config.augment.update(rotation=20.0, shift=0.2, shear=0.2, zoom=0.2, flip=True)

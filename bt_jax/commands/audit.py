@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from bt_jax import runs
 from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.core.tables import write_csv
@@ -36,10 +37,11 @@ def run(
 def _prepare_output(paths: list[str], output: Path) -> None:
     if not paths:
         raise UserError("audit needs data. Give one or more folders, zips or manifests.")
+    runs.protect_output_folder(output, paths)
     folder = output.resolve()
     for source in (Path(path).expanduser().resolve() for path in paths):
         is_ours = source.parent == folder and source.stem.startswith(("groups", inheritance.STEM))
-        if is_ours or folder.is_relative_to(source):
+        if is_ours:
             raise UserError(f"--output={output} would write into {source}. Choose another folder.")
     if (folder / "metrics.json").exists():
         raise UserError(f"--output={output} holds a model's report. Choose another folder.")

@@ -21,7 +21,6 @@ BEYOND_CHANCE = 0.8  # A similarity that two patients were not seen to reach.
 NEAR_COPY = 0.85  # From here up, a link holds whatever the labels and patients say.
 STANDING_OUT = 0.4  # The share of the way from an ordinary pair's similarity to 1.
 _SAMPLE = 128  # Pictures of each class that show what is ordinary.
-VERSION = 5  # For cache keys. Raise it when the matching, the grouping or a threshold changes.
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store
 from bt_jax.core.types import Dataset
 from bt_jax.core.views import View
 from bt_jax.data.decoding import Decoded, decode
-from bt_jax.data.readers.messages import listed
+from bt_jax.data.readers.messages import unreadable_files
 from bt_jax.data.sources import load_dataset
 
 
@@ -24,8 +23,7 @@ def read_labelled(
         return dataset, decoded
     kept = np.setdiff1d(np.arange(len(dataset.rows)), list(decoded.problems))
     if not (skip_unreadable and len(kept)):
-        remedy = "Fix or remove them" + (", or set skip_unreadable" if len(kept) else "")
-        raise UserError(f"{len(problems):,} file(s) cannot be read:\n{listed(problems)}\n{remedy}.")
+        raise unreadable_files(problems, can_skip=len(kept) > 0)
     dataset = replace(
         dataset,
         rows=[dataset.rows[i] for i in kept],

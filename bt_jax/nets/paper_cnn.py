@@ -34,6 +34,7 @@ class PaperCNN(nnx.Module):
         size: int = 128,
         conv_dropout: float = 0.3,
         dense_dropout: float = 0.5,
+        standardise: bool = False,
         *,
         rngs: nnx.Rngs,
     ) -> None:
@@ -41,6 +42,7 @@ class PaperCNN(nnx.Module):
             raise UserError(f"The CNN needs images of {FIELD} pixels or more, not {size}.")
         self.cells = (size - FIELD) // STRIDE + 1
         self.conv_dropout, self.dense_dropout = conv_dropout, dense_dropout
+        self.standardise = standardise
         self.platform = devices.platform()
         keras_default: dict[str, Any] = {"kernel_init": nnx.initializers.glorot_uniform()}
         self.convs = nnx.List(
@@ -67,6 +69,8 @@ class PaperCNN(nnx.Module):
         # Pooling drops odd rows and columns, so the last pixels never reach the output.
         seen = FIELD + STRIDE * (self.cells - 1)
         x = images[:, :seen, :seen].astype(jnp.float32) / 255
+        if self.standardise:
+            x = jax.nn.standardize(x, axis=(1, 2), epsilon=1e-4)
         rate = 0.0 if seeds is None else self.conv_dropout
         kernels: list[Any] = [conv.kernel[...] for conv in self.convs]
         biases = [conv.bias[...] for conv in self.convs]  # type: ignore[index]

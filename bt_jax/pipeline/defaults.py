@@ -24,6 +24,7 @@ def base_config() -> ConfigDict:
         tap="dense",  # The last hidden layer's 128 values, or "conv" for the 25,088 before it.
         conv_dropout=0.3,
         dense_dropout=0.5,
+        standardise=True,  # Each image to mean 0 and deviation 1. Otherwise it runs from 0 to 1.
     )
     config.train = create(
         epochs=30,

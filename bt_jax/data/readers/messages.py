@@ -2,6 +2,14 @@
 
 from collections.abc import Iterable
 
+from bt_jax.core.errors import UserError
+
+
+def unreadable_files(problems: list[str], *, can_skip: bool) -> UserError:
+    remedy = ", or add --skip_unreadable (in training, --config.data.skip_unreadable)" * can_skip
+    heading = f"{len(problems):,} file(s) cannot be read:"
+    return UserError(f"{heading}\n{listed(problems)}\nFix or remove them{remedy}.")
+
 
 def listed(problems: Iterable[str], limit: int = 200) -> str:
     """One problem a line, each once."""

@@ -16,7 +16,7 @@ from bt_jax.data.decoding import decode
 from bt_jax.data.readers import explained
 from bt_jax.data.readers.files import is_folder
 from bt_jax.data.readers.header import Header
-from bt_jax.data.readers.messages import listed
+from bt_jax.data.readers.messages import unreadable_files
 from bt_jax.data.sources.collections import collection_named
 from bt_jax.data.sources.entries import SPLITS, Entry
 from bt_jax.data.sources.folders import folder_entries
@@ -60,9 +60,7 @@ def load_dataset(
         # The user should learn of every bad file now, not of some more on the next attempt.
         rest = decode([entry.row for entry in entries], [], None).problems
         problems = list(dict.fromkeys([*survey.problems, *rest.values()]))
-        skip = ", or add --skip_unreadable (in training, --config.data.skip_unreadable)"
-        remedy = f"Fix or remove them{skip if entries else ''}"
-        raise UserError(f"{len(problems):,} file(s) cannot be read:\n{listed(problems)}\n{remedy}.")
+        raise unreadable_files(problems, can_skip=bool(entries))
     survey.close()
     if not entries:
         raise UserError(f"{source} leaves no rows to use. Add some.")
