@@ -116,6 +116,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    # As in the CSV files, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     sys.exit(main(sys.argv[1:]))
 
 

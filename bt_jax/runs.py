@@ -15,12 +15,18 @@ from bt_jax.core.errors import UserError
 FORMAT_VERSION = 1
 CHECKPOINTS = "checkpoints"
 SIGNATURES = "signatures.npz"
-_RESULTS = ("model", "features", "split.csv", "predictions.csv", "report.html", SIGNATURES)
+_FOLDERS = {"model": "model.json", "features": "features.npy"}  # And a file that each holds.
+_RESULTS = (*_FOLDERS, "split.csv", "predictions.csv", "report.html", SIGNATURES)
 
 
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as draft:
         draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def without_path(config: dict[str, Any]) -> dict[str, Any]:
+    """What identifies a config. The data counts by its fingerprint, however its path is spelt."""
+    return config | {"data": config["data"] | {"path": None}}
 
 
 def is_finished(workdir: Path) -> bool:
@@ -44,13 +50,7 @@ def claim(workdir: Path, record: dict[str, Any]) -> Iterator[None]:
     with lock:
         _refuse_others(workdir, json.loads(json.dumps(record)))
         if not is_finished(workdir):
-            for leftover in [
-                *workdir.rglob(f"{SCRATCH_PREFIX}*"),
-                *map(workdir.joinpath, _RESULTS),
-            ]:
-                if leftover.is_dir():
-                    shutil.rmtree(leftover)
-                leftover.unlink(missing_ok=True)
+            _clear_leftovers(workdir)
             write_json(workdir / "config.json", {"format_version": FORMAT_VERSION, **record})
         yield
         shutil.rmtree(workdir / CHECKPOINTS, ignore_errors=True)
@@ -83,13 +83,30 @@ def protect_runs(output: Path) -> None:
 
 
 def protect_output_folder(output: Path, sources: list[str]) -> None:
-    """Also refuses a folder that is a file, or whose results would be read as data next time."""
     protect_runs(output)
+    keep_out_of_data("--output", output, sources)
     if output.is_file():
         raise UserError(f"--output={output} is a file. Give a folder.")
+
+
+def keep_out_of_data(flag: str, folder: Path, sources: list[str]) -> None:
+    """Refuses a folder whose results would be read as data next time."""
     for source in sources:
-        if output.resolve().is_relative_to(Path(source).expanduser().resolve()):
-            raise UserError(f"--output={output} would write into {source}. Choose another folder.")
+        if folder.resolve().is_relative_to(Path(source).expanduser().resolve()):
+            raise UserError(f"{flag}={folder} would write into {source}. Choose another folder.")
+
+
+def _clear_leftovers(workdir: Path) -> None:
+    """Removes what an unfinished run wrote, and nothing else."""
+    scratch = f"{SCRATCH_PREFIX}*"
+    folders = [*workdir.glob(scratch), *workdir.glob(f"{CHECKPOINTS}/*/{scratch}")]
+    for name, sign in _FOLDERS.items():
+        if (workdir / name / sign).exists():
+            folders.append(workdir / name)
+        elif (workdir / name).exists():
+            raise UserError(f"No run wrote {workdir / name}. Move it, or choose another --workdir.")
+    for folder in folders:
+        shutil.rmtree(folder)
 
 
 def _refuse_others(workdir: Path, record: dict[str, Any]) -> None:
@@ -102,7 +119,7 @@ def _refuse_others(workdir: Path, record: dict[str, Any]) -> None:
                 "Choose another --workdir."
             )
     elif is_finished(workdir):
-        changes = _differences(earlier["config"], record["config"])
+        changes = _differences(without_path(earlier["config"]), without_path(record["config"]))
         if changes or earlier["data_fingerprint"] != record["data_fingerprint"]:
             cause = f"config ({', '.join(changes[:5])})" if changes else "version of the data"
             raise UserError(

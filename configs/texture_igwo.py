@@ -16,7 +16,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.extractors = "texture"
     config.selection.name = "igwo"
-    config.classifier.members = "xgboost,ann"
+    config.classifier.members = "xgboost,ann,svm"
+    config.grids.svm.update(kernel=("rbf",), C=(1.0, 10.0))
     config.grids.xgboost.update(n_estimators=(50, 100), learning_rate=(0.01, 0.1), max_depth=(3,))
     if not variant:
         return config

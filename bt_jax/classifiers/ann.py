@@ -6,15 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.preprocessing import StandardScaler
 
-from bt_jax.classifiers.base import Classifier
+from bt_jax.classifiers.base import Standardising
 
 _CHUNK_STEPS = 32
 _WIDTH_STEP = 64  # Inputs are padded to a multiple, so that similar tables share compiled code.
 
 
-class Ann(Classifier):
+class Ann(Standardising):
     """ReLU layers on standardised features. For two classes its softmax is the paper's sigmoid."""
 
     def __init__(
@@ -37,9 +36,8 @@ class Ann(Classifier):
         from bt_jax.core.training import Recipe, train
 
         X, labels = self._check_training(X, y)
-        self.scaler_ = StandardScaler().fit(X)
         spare = ((0, 0), (0, -X.shape[1] % _WIDTH_STEP))
-        table = np.pad(self.scaler_.transform(X), spare).astype(np.float32)
+        table = np.pad(X, spare).astype(np.float32)
 
         def epoch(number: int) -> Iterator[Chunk]:
             rng = np.random.default_rng([self.random_state, number])
@@ -57,7 +55,6 @@ class Ann(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         # In NumPy: a network this small runs in less time than JAX takes to compile it.
         x = self._check_rows(X)
-        x = self.scaler_.transform(x)
         for depth, (kernel, bias) in enumerate(zip(self.kernels_, self.biases_, strict=True)):
             x = (np.maximum(x, 0) if depth else x) @ kernel + bias
         return softmax(x, axis=1)

@@ -1,9 +1,11 @@
-"""The bookkeeping that scikit-learn asks of every classifier."""
+"""What every classifier shares: scikit-learn's bookkeeping, and saving as arrays."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,6 +16,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def save(self, folder: Path) -> None:
+        """Writes each fitted attribute that is a number, an array, or a list of arrays."""
+        arrays: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if name.endswith("_") and isinstance(value, list):
+                arrays |= {f"{name}.{i}": item for i, item in enumerate(value)}
+            elif name.endswith("_") and isinstance(value, int | float | np.ndarray):
+                arrays[name] = value
+        np.savez(folder / "fitted.npz", allow_pickle=False, **arrays)
+
+    def restore(self, folder: Path) -> Self:
+        with np.load(folder / "fitted.npz") as arrays:
+            for key, array in arrays.items():
+                name, in_list, _ = key.partition(".")
+                if in_list:
+                    setattr(self, name, [*getattr(self, name, []), array])
+                else:
+                    setattr(self, name, array if array.ndim else array.item())
+        return self
 
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The features, and the labels as indices into `classes_`."""
@@ -27,3 +49,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _check_rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+
+
+class Standardising(Classifier):
+    """A classifier whose checks also bring each feature to mean 0 and deviation 1."""
+
+    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        X, labels = super()._check_training(X, y)
+        scaler = StandardScaler().fit(X)
+        self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        return (X - self.mean_) / self.scale_, labels
+
+    def _check_rows(self, X: Any) -> np.ndarray:
+        return (super()._check_rows(X) - self.mean_) / self.scale_

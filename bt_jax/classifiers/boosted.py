@@ -81,17 +81,13 @@ class BoostedTrees(Classifier):
             shap[rows, self.columns_] = own - values.mean(1)
         return shap
 
-    def save(self, file: Path) -> None:
-        self.booster_.set_attr(reads=json.dumps([self.n_features_in_, self.columns_.tolist()]))
-        file.write_bytes(self.booster_.save_raw("ubj"))
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        (folder / "booster.ubj").write_bytes(self.booster_.save_raw("ubj"))
 
-    @classmethod
-    def load(cls, file: Path, n_classes: int) -> Self:
-        model = cls()
-        model.booster_ = xgboost.Booster(model_file=bytearray(file.read_bytes()))
-        model.n_features_in_, columns = json.loads(str(model.booster_.attr("reads")))
-        model.classes_, model.columns_ = np.arange(n_classes), np.array(columns)
-        return model
+    def restore(self, folder: Path) -> Self:
+        self.booster_ = xgboost.Booster(model_file=bytearray((folder / "booster.ubj").read_bytes()))
+        return super().restore(folder)
 
     def _read(self, X: np.ndarray) -> np.ndarray:
         return X if len(self.columns_) == X.shape[1] else X.take(self.columns_, axis=1)

@@ -1,36 +1,30 @@
-"""The classifiers that a config can name."""
-
-from collections.abc import Callable
-
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+"""The classifiers that a config or a saved model can name."""
 
 from bt_jax.classifiers import catboost
 from bt_jax.classifiers.ann import Ann
+from bt_jax.classifiers.base import Classifier
 from bt_jax.classifiers.boosted import BoostedTrees
+from bt_jax.classifiers.naive_bayes import NaiveBayes
+from bt_jax.classifiers.neighbours import NearestNeighbours
 from bt_jax.classifiers.softmax import Softmax
 from bt_jax.classifiers.svm import Svm
+from bt_jax.classifiers.trees import DecisionTree, RandomForest
 
-
-def _catboost(seed: int) -> BaseEstimator:
-    catboost.new_model()  # If it is missing, say so before the extractors train.
-    return catboost.CatBoost(random_state=seed)
-
-
-# Each takes a seed. Those that compare features with one another standardise them first.
-CLASSIFIERS: dict[str, Callable[[int], BaseEstimator]] = {
-    "xgboost": lambda seed: BoostedTrees(random_state=seed),
-    "knn": lambda _: make_pipeline(StandardScaler(), KNeighborsClassifier(algorithm="brute")),
-    "random_forest": lambda seed: RandomForestClassifier(random_state=seed, n_jobs=-1),
-    "naive_bayes": lambda _: make_pipeline(StandardScaler(), GaussianNB()),
-    "ann": lambda seed: Ann(random_state=seed),
-    "svm": lambda seed: Svm(random_state=seed),
-    "decision_tree": lambda seed: DecisionTreeClassifier(random_state=seed),
-    "catboost": _catboost,
-    "softmax": lambda _: Softmax(),
+CLASSIFIERS: dict[str, type[Classifier]] = {
+    "xgboost": BoostedTrees,
+    "knn": NearestNeighbours,
+    "random_forest": RandomForest,
+    "naive_bayes": NaiveBayes,
+    "ann": Ann,
+    "svm": Svm,
+    "decision_tree": DecisionTree,
+    "catboost": catboost.CatBoost,
+    "softmax": Softmax,
 }
+
+
+def new_classifier(kind: str, seed: int) -> Classifier:
+    if kind == "catboost":
+        catboost.new_model()  # If it is missing, say so before the extractors train.
+    model = CLASSIFIERS[kind]()
+    return model.set_params(random_state=seed) if "random_state" in model.get_params() else model

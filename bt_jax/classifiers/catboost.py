@@ -26,14 +26,13 @@ class CatBoost(Classifier):
         X = self._check_rows(X)
         return self.model_.predict_proba(X.copy())  # CatBoost would make the caller's read-only.
 
-    def save(self, file: Path) -> None:
-        self.model_.save_model(str(file))
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        self.model_.save_model(str(folder / "booster.cbm"))
 
-    @classmethod
-    def load(cls, file: Path, n_classes: int) -> Self:
-        model = cls()
-        model.model_, model.classes_ = new_model().load_model(str(file)), np.arange(n_classes)
-        return model
+    def restore(self, folder: Path) -> Self:
+        self.model_ = new_model().load_model(str(folder / "booster.cbm"))
+        return super().restore(folder)
 
 
 def new_model(**settings: Any) -> Any:

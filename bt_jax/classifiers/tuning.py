@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from bt_jax.classifiers.boosted import BoostedTrees
@@ -61,14 +59,6 @@ def search_grid(
     return sorted(trials, key=lambda trial: trial.brier)
 
 
-def configured(estimator: BaseEstimator, settings: Mapping[str, Any]) -> BaseEstimator:
-    """A copy with `settings`. In a pipeline, plain names are those of the last step."""
-    model = clone(estimator)
-    for name, value in settings.items():
-        (model if "__" in name else _last_step(model)).set_params(**{name: value})
-    return model
-
-
 def fit_on(
     estimator: BaseEstimator,
     settings: Mapping[str, Any],
@@ -77,13 +67,7 @@ def fit_on(
     groups: np.ndarray | None,
     rows: np.ndarray,
 ) -> Any:
-    model = configured(estimator, settings)
-    if isinstance(last := _last_step(model), KNeighborsClassifier):
-        last.set_params(n_neighbors=min(last.n_neighbors, int(rows.sum())))
+    model = clone(estimator).set_params(**settings)
     if groups is not None and has_fit_parameter(model, "groups"):
         return model.fit(X[rows], labels[rows], groups=groups[rows])
     return model.fit(X[rows], labels[rows])
-
-
-def _last_step(model: BaseEstimator) -> BaseEstimator:
-    return model[-1] if isinstance(model, Pipeline) else model

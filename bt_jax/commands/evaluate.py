@@ -26,7 +26,7 @@ def run(
     series: str | None,
     skip_unreadable: bool,
 ) -> None:
-    runs.protect_output_folder(output, [path])
+    _check_output(output, path)
     mapping = _parse_mapping(class_map)
     model = bt_jax.load(workdir)
     study = open_study(path, model.views, series=series, skip_unreadable=skip_unreadable)
@@ -42,6 +42,16 @@ def run(
     metrics = card.metrics(model, subsets) | {"split": {"kind": "external", "notes": notes}}
     card.write(model, metrics, output, f"Evaluation on {Path(path).name}")
     print_summary(metrics, output)
+
+
+def _check_output(output: Path, source: str) -> None:
+    """An earlier evaluation may be replaced, and nothing else."""
+    runs.protect_output_folder(output, [source])
+    metrics = output / "metrics.json"
+    is_evaluation = metrics.exists() and b'"kind": "external"' in metrics.read_bytes()
+    for file in (output / "predictions.csv", metrics, output / "report.html"):
+        if file.exists() and (not is_evaluation or file.resolve() == Path(source).resolve()):
+            raise UserError(f"--output={output} would overwrite {file}. Choose another folder.")
 
 
 def _parse_mapping(text: str) -> dict[str, str]:

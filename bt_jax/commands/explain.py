@@ -66,6 +66,8 @@ def _stems(rows: list[Row]) -> dict[Row, str]:
 
 
 def _write(stem: Path, image: np.ndarray, explanation: Explanation) -> None:
+    for suffix in ("map.npy", "overlay.png", "features.png", "features.csv"):
+        Path(f"{stem}_{suffix}").unlink(missing_ok=True)  # Perhaps another model's.
     if explanation.heat is not None:
         np.save(f"{stem}_map.npy", explanation.heat)
         drawn = overlay(image, explanation.heat)

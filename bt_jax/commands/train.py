@@ -22,6 +22,11 @@ def run(config: str, overrides: dict[str, str], workdir: Path | None) -> None:
 def print_summary(metrics: dict[str, Any], folder: Path) -> None:
     bounds = metrics["intervals"]["accuracy"]
     interval = f" ({bounds[0]:.1%} to {bounds[1]:.1%})" if bounds else ""
+    if rounds := metrics.get("rounds"):
+        each = ", ".join(f"{accuracy:.1%}" for accuracy in rounds["accuracies"])
+        print(
+            f"Mean accuracy {rounds['mean_accuracy']:.1%} over rounds of folds ({each}). Round 1:"
+        )
     print(
         f"Accuracy {metrics['accuracy']:.1%}{interval} on {metrics['n_images']:,} test images"
         f"{', with a model of synthetic phantoms' if metrics['synthetic'] else ''}. "

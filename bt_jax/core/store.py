@@ -4,6 +4,7 @@ import hashlib
 import importlib.resources
 import json
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 import platformdirs
 
 from bt_jax.core.atomic import atomic
+
+_CONTENTS = ".contents.json"
 
 
 def cache_folder() -> Path:
@@ -45,11 +48,24 @@ class Store:
     def folder(self, stage: str, key: str, build: Callable[[Path], None]) -> Path:
         """The stage's folder. If it is missing, `build` is given an empty one to fill."""
         folder = self.root / stage / key
-        if not folder.is_dir():
+        if not self.has(stage, key):
             with atomic(folder) as draft:
                 draft.mkdir()
                 build(draft)
+                names = [str(path.relative_to(draft)) for path in draft.rglob("*")]
+                (draft / _CONTENTS).write_text(json.dumps(names))
+                if not self.has(stage, key):
+                    shutil.rmtree(folder, ignore_errors=True)
         return folder
+
+    def has(self, stage: str, key: str) -> bool:
+        """Whether the stage is whole. Clusters purge old files one by one, and leave folders."""
+        folder = self.root / stage / key
+        try:
+            names = json.loads((folder / _CONTENTS).read_text())
+        except FileNotFoundError:
+            return False
+        return all((folder / name).exists() for name in names)
 
     def arrays(
         self, stage: str, key: str, compute: Callable[[], dict[str, np.ndarray]]

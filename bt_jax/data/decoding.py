@@ -44,7 +44,7 @@ def decode(rows: Sequence[Row], views: Sequence[View], store: Store | None) -> D
     def stage(view: View) -> dict[str, np.ndarray]:
         def compute() -> dict[str, np.ndarray]:
             if not fresh or view not in fresh[0].pixels:
-                missing = [v for v in views if not (store.root / "pixels" / keys[v]).is_dir()]
+                missing = [v for v in views if not store.has("pixels", keys[v])]
                 fresh[:] = [_decode(rows, missing, key)]
             pixels = fresh[0].pixels.pop(view)
             return {"pixels": pixels, "shapes": fresh[0].shapes, "blank": fresh[0].blank}

@@ -14,7 +14,12 @@ from bt_jax.data.sources import load_dataset
 
 
 def read_labelled(
-    path: str, views: Sequence[View], store: Store, *, series: str | None, skip_unreadable: bool
+    path: str,
+    views: Sequence[View],
+    store: Store | None,
+    *,
+    series: str | None,
+    skip_unreadable: bool,
 ) -> tuple[Dataset, Decoded]:
     dataset = load_dataset(path, series=series, skip_unreadable=skip_unreadable)
     decoded = decode(dataset.rows, views, store)

@@ -22,7 +22,7 @@ def base_config() -> ConfigDict:
     config.cnn = create(
         size=128,
         tap="dense",  # The last hidden layer's 128 values, or "conv" for the 25,088 before it.
-        conv_dropout=0.3,
+        conv_dropout=0.1,
         dense_dropout=0.5,
         standardise=True,  # Each image to mean 0 and deviation 1. Otherwise it runs from 0 to 1.
     )
@@ -31,8 +31,8 @@ def base_config() -> ConfigDict:
         batch_size=32,
         learning_rate=1e-3,
         schedule="one_cycle",  # Or "constant".
-        weight_decay=0.0,
-        label_smoothing=0.0,
+        weight_decay=0.05,
+        label_smoothing=0.1,
         feed="tf.data",  # Or "device", which augments there and needs no TensorFlow.
     )
     config.augment = create(

@@ -21,7 +21,7 @@ CHUNK = 512  # Images held at once.
 
 @dataclass(frozen=True)
 class Explanation:
-    predicted: str
+    predicted: str  # Empty for a blank slice, which is marked and not diagnosed.
     probabilities: Float[np.ndarray, " class"]
     flags: tuple[str, ...]  # Doubts: "blank", "empty_map" or "softmax_map".
     heat: Float[np.ndarray, "h w"] | None  # From 0 to 1, in the image's own pixels.
@@ -101,9 +101,11 @@ class Model:
             attributions = self.attributor.attribute(table, targets)
         maps, caveats = self._maps(table, extractions, targets, shapes, MAP_METHODS[method])
         for i, (is_blank, heat) in enumerate(zip(blank, maps, strict=True)):
+            if is_blank and heat is not None:
+                heat = np.zeros_like(heat)
             is_empty = heat is not None and not heat.any()
             yield Explanation(
-                predicted=self.classes[targets[i]],
+                predicted="" if is_blank else self.classes[targets[i]],
                 probabilities=probabilities[i],
                 flags=("blank",) * bool(is_blank) + ("empty_map",) * is_empty + caveats,
                 heat=heat,

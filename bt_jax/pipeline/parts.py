@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
-from sklearn.model_selection import ParameterGrid
+from sklearn.base import clone
 
-from bt_jax.classifiers.catalogue import CLASSIFIERS
-from bt_jax.classifiers.tuning import configured
+from bt_jax.classifiers.catalogue import new_classifier
 from bt_jax.classifiers.vote import Member
 from bt_jax.core.errors import UserError
 from bt_jax.pipeline.config import names_in
@@ -32,21 +32,37 @@ def members(config: ConfigDict, names: Sequence[str], kept: Iterable[int]) -> li
             columns = [i for i, name in enumerate(names) if family_of(name) == LOGIT]
         else:
             columns = [i for i in kept if not wanted or family_of(names[i]) in wanted.split("+")]
-        if not columns or not set(filter(None, wanted.split("+"))) <= set(map(family_of, names)):
+        families = dict.fromkeys(map(family_of, names))
+        if not set(filter(None, wanted.split("+"))) <= families.keys() or (
+            kind == "softmax" and not columns
+        ):
             raise UserError(
                 f"--config.classifier.members: {spec!r} names features that the run lacks. The "
-                f"families are {', '.join(dict.fromkeys(family_of(names[i]) for i in kept))}, "
-                "and softmax needs the cnn extractor."
+                f"families are {', '.join(name for name in families if name != LOGIT)}, and "
+                "softmax needs the cnn extractor."
+            )
+        if not columns:
+            raise UserError(
+                f"The selector kept no feature for the member {spec!r}. "
+                "Add --config.selection.per_family, which keeps some of every family."
             )
         grid = config.grids[kind].to_dict()
-        built.append(Member(spec, CLASSIFIERS[kind](config.seed), grid, columns))
+        built.append(Member(spec, new_classifier(kind, config.seed), grid, columns))
     return built
 
 
 def check_members(built: Sequence[Member]) -> None:
+    """Finds a bad grid now, and not once the extractors have trained."""
+    toy = np.random.default_rng(0).normal(size=(12, 2)), np.arange(12) % 2
     for member in built:
-        try:
-            for point in ParameterGrid(member.grid):
-                configured(member.estimator, point)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"--config.grids.{member.name.partition(':')[0]}: {error}") from None
+        for name, values in member.grid.items():
+            try:
+                if not values or any(isinstance(v, int | float) and not v > 0 for v in values):
+                    raise ValueError(f"it needs values, with numbers above 0, and has {values}.")
+                for value in values:
+                    estimator = clone(member.estimator).set_params(**{name: value})
+                    if isinstance(value, str):  # Estimators check a choice only as they fit.
+                        estimator.fit(*toy)
+            except (TypeError, ValueError) as error:
+                kind = member.name.partition(":")[0]
+                raise UserError(f"--config.grids.{kind}.{name}: {error}") from None

@@ -15,7 +15,7 @@ import bt_jax
 from bt_jax import runs
 from bt_jax.core import devices
 from bt_jax.core.store import stage_key
-from bt_jax.data.splits import Partition
+from bt_jax.data.splits import Partition, Split
 from bt_jax.evaluation.metrics import confusion_matrix
 from bt_jax.pipeline import exports
 from bt_jax.pipeline.checks import check_config
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _LIBRARIES = ("jax", "flax", "optax", "xgboost", "scikit-learn", "tensorflow", "numpy", "pillow")
 _ROWS_FOR_TOP_FEATURES = 16
+_RUNS = Path("runs")
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: str = "run") -> Path:
@@ -41,8 +42,12 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
     settings = config.to_dict()
     if config.data.path is None:
         log.info("No data path was given, so this run is on synthetic phantoms.")
+    elif config.data.path:
+        runs.keep_out_of_data("--workdir", workdir or _RUNS, [config.data.path])
     study = open_training_study(config)
-    workdir = workdir or Path("runs") / f"{name}-{stage_key(settings, study.fingerprint)[:8]}"
+    split = split_study(study, config)
+    digest = stage_key(runs.without_path(settings), study.fingerprint)
+    workdir = workdir or _RUNS / f"{name}-{digest[:8]}"
     record = {
         "config": settings,
         "data_fingerprint": study.fingerprint,
@@ -54,7 +59,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
         if runs.is_finished(workdir):
             log.info("%s is already finished.", workdir)
         else:
-            _run(config, study, workdir, name)
+            _run(config, study, split, workdir, name)
     return workdir
 
 
@@ -62,8 +67,8 @@ def read_metrics(workdir: Path) -> dict[str, Any]:
     return json.loads((workdir / "metrics.json").read_text())
 
 
-def _run(config: ConfigDict, study: Study, workdir: Path, name: str) -> None:
-    split, labels = split_study(study, config), study.dataset.labels
+def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: str) -> None:
+    labels = study.dataset.labels
     notes = [*study.dataset.notes, *study.groups.notes, *split.notes]
     for note in notes:
         log.info(note)
@@ -103,6 +108,10 @@ def _run(config: ConfigDict, study: Study, workdir: Path, name: str) -> None:
         }
         for voter, predicted in rounds[0].items()
     }
+    if len(rounds) > 1:
+        final = "vote" if "vote" in rounds[0] else model.vote.members_[0].name
+        accuracies = metrics["voters"][final]["rounds"]
+        metrics["rounds"] = {"mean_accuracy": float(np.mean(accuracies)), "accuracies": accuracies}
     metrics |= fitted.record
     metrics["top_features"] = _top_features(fitted, study, split.final.validation)
     with study.stopwatch.stage("Saving"):

@@ -59,7 +59,7 @@ class Scorecard:
                 example = Example(
                     name=Path(rows[i].path).name,
                     label=model.classes[self.labels[i]],
-                    predicted=one.predicted,
+                    predicted=model.classes[one.probabilities.argmax()],
                     probability=float(one.probabilities.max()),
                     image=picture.pixels,
                     heat=one.heat,

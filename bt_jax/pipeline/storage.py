@@ -79,7 +79,7 @@ def _card(model: Model, metrics: dict[str, Any]) -> str:
         f"Classifier: {', '.join(member.name for member in model.vote.members_)}\n"
         f"Trained on: {source}\n"
         f"Test accuracy: {metrics['accuracy']:.1%} of {metrics['n_images']:,} images, "
-        f"on the {metrics['split']['kind']} split\n\n"
+        f"on the {metrics['split']['kind']} split{' (round 1)' * ('rounds' in metrics)}\n\n"
         "Research software, not a medical device. It gives every image one of its classes, and\n"
         "may fail on other scanners and sequences. A knn or svm member keeps feature vectors of\n"
         "its training images.\n"

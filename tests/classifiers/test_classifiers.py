@@ -3,24 +3,30 @@ import math
 
 import numpy as np
 import pytest
-import skops.io
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 from xgboost import DMatrix, XGBClassifier
 
 from bt_jax.classifiers.ann import Ann
 from bt_jax.classifiers.boosted import BoostedTrees
-from bt_jax.classifiers.catalogue import CLASSIFIERS
+from bt_jax.classifiers.catalogue import CLASSIFIERS, new_classifier
 from bt_jax.classifiers.catboost import CatBoost
+from bt_jax.classifiers.naive_bayes import NaiveBayes
+from bt_jax.classifiers.neighbours import NearestNeighbours
 from bt_jax.classifiers.storage import load_vote, save_vote
 from bt_jax.classifiers.svm import Svm
+from bt_jax.classifiers.trees import DecisionTree, RandomForest
 from bt_jax.classifiers.tuning import search_grid
 from bt_jax.classifiers.vote import Member, WeightedVote
 from bt_jax.core.folds import grouped_folds
@@ -34,6 +40,10 @@ GROUPS = np.arange(240) // 4
     [
         BoostedTrees(10),
         Svm(),
+        NearestNeighbours(),
+        NaiveBayes(),
+        DecisionTree(),
+        RandomForest(5),
         Ann(learning_rate=0.03, epochs=4),
         CatBoost(10, 0.5),
         WeightedVote([Member("nb", GaussianNB()), Member("knn", KNeighborsClassifier(1))]),
@@ -51,7 +61,7 @@ def test_scikit_learns_estimator_checks(estimator):
 def test_each_classifier_learns_and_comes_back_from_disk(name, tmp_path):
     if name == "catboost":
         pytest.importorskip("catboost")
-    vote = WeightedVote([Member(name, CLASSIFIERS[name](0), columns=[0, 1, 2, 3, 4, 5])])
+    vote = WeightedVote([Member(name, new_classifier(name, 0), columns=[0, 1, 2, 3, 4, 5])])
     vote.fit(1000 * X[:180], Y[:180], GROUPS[:180])
     assert vote.score(1000 * X[180:], Y[180:]) > 0.65
     save_vote(vote, tmp_path / "vote")
@@ -99,8 +109,8 @@ def test_of_a_wide_table_the_trees_read_the_telling_columns(tmp_path):
     table = np.random.default_rng(0).normal(size=(240, 3000))
     table[:, 2500] += 4 * Y
     table[:, 7] = 0
-    BoostedTrees(10, max_features=20).fit(table[:160], Y[:160]).save(tmp_path / "trees")
-    model = BoostedTrees.load(tmp_path / "trees", 3)
+    BoostedTrees(10, max_features=20).fit(table[:160], Y[:160]).save(tmp_path)
+    model = BoostedTrees().restore(tmp_path)
     assert model.score(table[160:], Y[160:]) > 0.9
     assert np.abs(model.shap_values(table, Y)).sum(0).argmax() == 2500
 
@@ -124,8 +134,32 @@ def test_shap_values_are_shapleys_by_enumeration():
     np.testing.assert_allclose(model.shap_values(row[None], np.array([2]))[0], expected, atol=1e-5)
 
 
-def test_a_saved_member_that_names_a_function_is_refused(tmp_path):
-    save_vote(WeightedVote([Member("nb", GaussianNB())]).fit(X, Y), tmp_path / "vote")
-    skops.io.dump(FunctionTransformer(math.sqrt), tmp_path / "vote" / "0.skops")
-    with pytest.raises(TypeError, match=r"Untrusted .*math\.sqrt"):
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (NearestNeighbours(4, "distance"), KNeighborsClassifier(4, weights="distance")),
+        (NaiveBayes(0.01), GaussianNB(var_smoothing=0.01)),
+        (DecisionTree(max_depth=4), DecisionTreeClassifier(max_depth=4, random_state=0)),
+        (RandomForest(7), RandomForestClassifier(7, random_state=0)),
+        *((Svm(2, kernel), SVC(C=2, kernel=kernel)) for kernel in ("linear", "rbf", "poly")),
+    ],
+    ids=str,
+)
+def test_predictions_from_arrays_are_scikit_learns(ours, theirs, n_classes):
+    table, labels = X[:160] * np.arange(1, 7), Y[:160] % n_classes
+    actual = ours.fit(table, labels).predict_proba(X)
+    reference = make_pipeline(StandardScaler(), theirs).fit(table, labels)
+    if isinstance(ours, Svm):
+        margins = reference.decision_function(X)
+        margins = margins if n_classes > 2 else np.outer(margins, [0, 1])
+        np.testing.assert_allclose(actual, softmax(ours.sharpness_ * margins, axis=1), atol=1e-6)
+    else:
+        np.testing.assert_allclose(actual, reference.predict_proba(X), atol=1e-9)
+
+
+def test_a_saved_member_that_holds_a_pickle_is_refused(tmp_path):
+    save_vote(WeightedVote([Member("nb", NaiveBayes())]).fit(X, Y), tmp_path / "vote")
+    np.savez(tmp_path / "vote" / "0" / "fitted.npz", priors_=np.array([math.sqrt]))
+    with pytest.raises(ValueError, match="allow_pickle"):
         load_vote(tmp_path / "vote")

@@ -26,6 +26,9 @@ def test_a_stage_is_computed_once_for_each_key(tmp_path):
 
     assert [fetch(np.array([n, 1])).tolist() for n in (0, 0, 2)] == [[0, 1], [0, 1], [2, 1]]
     assert len(calls) == 2
+    for purged in tmp_path.rglob("*.npy"):
+        purged.unlink()
+    assert fetch(np.array([0, 1])).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "  =1"])

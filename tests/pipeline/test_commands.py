@@ -15,9 +15,11 @@ from tests.commands import read_csv, run_in_new_process
 from tests.pipeline.settings import metrics_of, probabilities
 
 
-def test_a_new_process_quietly_gives_the_runs_own_predictions(any_run):
+def test_a_new_process_quietly_gives_the_runs_own_predictions(any_run, tmp_path):
     expected = read_csv(any_run / "predictions.csv")[:5]
-    result = run_in_new_process("predict", f"--workdir={any_run}", *(r["path"] for r in expected))
+    expected[0]["path"] = str(shutil.copy(expected[0]["path"], tmp_path / "脳.png"))
+    flags = ["predict", f"--workdir={any_run}", *(row["path"] for row in expected)]
+    result = run_in_new_process(*flags, PYTHONIOENCODING="ascii")
     assert (result.returncode, result.stderr) == (0, "")
     for row in expected:
         del row["label"]
@@ -69,6 +71,7 @@ def test_a_volume_gets_a_row_for_each_slice_and_blanks_no_diagnosis(cnn_run, tmp
     *seen, blank = read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose(probabilities(seen), probabilities(rows), atol=1e-7)
     assert (blank["slice"], blank["predicted"], blank["flag"].split()[0]) == ("3", "", "blank")
+    assert blank["peak_x"] == bt_jax.load(cnn_run).explain(slices[3])[0].predicted == ""
     (study,) = read_csv(tmp_path / "out_studies.csv")
     assert (study["slices"], study["blank"]) == ("4", "1")
 
@@ -140,3 +143,9 @@ def test_no_command_writes_over_a_run(command, output, cnn_run, manifest, capsys
         main([command, f"--workdir={cnn_run}", str(manifest), f"--output={cnn_run / output}"]) == 1
     )
     assert "would overwrite a run's files" in capsys.readouterr().err
+
+
+def test_evaluate_replaces_no_file_of_the_users(cnn_run, tmp_path):
+    mine = shutil.copy(cnn_run / "split.csv", tmp_path / "predictions.csv")
+    assert main(["evaluate", f"--workdir={cnn_run}", str(mine), f"--output={tmp_path}"]) == 1
+    assert mine.read_text() == (cnn_run / "split.csv").read_text()

@@ -26,6 +26,7 @@ from tests.pipeline.settings import CNN, TEXTURE, metrics_of, train
         ("--config.data.path=", "--config.data.path is empty"),
         ("--config=configs/none.py", "one of cnn_xgb, texture_igwo"),
         ("--config=cnn_xgb:papre", "no variant 'papre'"),
+        ("--config.grids.xgboost.n_estimators=0,10", "--config.grids.xgboost.n_estimators"),
         ("--wrokdir=x", "--wrokdir"),
     ],
 )
@@ -42,6 +43,19 @@ def test_help_and_misspelt_keys_import_nothing_heavy():
         "print([name for name in ('jax', 'tensorflow', 'sklearn') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b"[]"
+
+
+def test_a_misspelt_choice_in_a_grid_is_found_before_the_data_is_read(capsys):
+    flags = ["--config.classifier.members=svm", "--config.grids.svm.kernel=rfb"]
+    assert main([*CNN, *flags, "--config.data.path=/no/such/data"]) == 1
+    assert "--config.grids.svm.kernel" in capsys.readouterr().err
+
+
+def test_a_workdir_inside_the_data(manifest, capsys):
+    data = manifest.parent / "images"
+    assert main([*CNN, f"--config.data.path={data}", f"--workdir={data}/run"]) == 1
+    assert "would write into" in capsys.readouterr().err
+    assert not (data / "run").exists()
 
 
 def test_one_class(manifest, tmp_path, capsys):
@@ -67,7 +81,7 @@ def test_unreadable_files_are_all_named_and_skipped_only_on_request(manifest, tm
     ("file", "content", "message"),
     [
         ("model.json", '{"format_version": 99}', "has format 99"),
-        ("classifier/0.ubj", "", "damaged or incomplete"),
+        ("classifier/0/booster.ubj", "", "damaged or incomplete"),
         ("cnn/weights/manifest.ocdbt", "", "damaged or incomplete"),
     ],
 )

@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 import bt_jax
 from bt_jax.core.tables import write_csv
 from bt_jax.data.phantoms import CLASSES
+from bt_jax.data.sources import load_dataset
 from bt_jax.main import main
 from bt_jax.selection import read_features
 from experiments.heat_maps import score_maps
@@ -85,7 +86,17 @@ def test_on_noise_folds_test_each_image_once_and_stay_at_chance(tmp_path):
     assert [row["path"] for row in read_csv(run / "predictions.csv")] == [r["path"] for r in split]
     assert np.bincount([int(row["fold"]) for row in split]).tolist() == [80] * 3
     assert vote["rounds"][0] == metrics_of(run)["accuracy"]
+    assert metrics_of(run)["rounds"]["mean_accuracy"] == np.mean(vote["rounds"])
     assert vote["rounds"] == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_folders_of_patients_stay_whole(manifest, tmp_path):
+    for i, row in enumerate(read_csv(manifest)[:160]):
+        (folder := tmp_path / row["label"] / f"case {i // 32}").mkdir(parents=True, exist_ok=True)
+        shutil.copy(manifest.parent / row["path"], folder)
+    data = load_dataset(tmp_path)
+    folders = [row.path.split("/")[-2] for row in data.rows]
+    assert len(set(zip(folders, data.patients, strict=True))) == len(set(data.patients)) == 5
 
 
 def test_a_published_split_scores_leaked_images_apart(manifest, tmp_path):

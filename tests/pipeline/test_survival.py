@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import filelock
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -57,7 +58,7 @@ def test_a_finished_run_yields_to_no_other_config_or_data(manifest, tmp_path, ca
 
     before = stamps()
     flags = [*TEXTURE, f"--config.data.path={data}/manifest.csv", f"--workdir={run}"]
-    assert main(flags) == 0
+    assert main([*flags, f"--config.data.path={data}/./manifest.csv"]) == 0
     assert main([*flags, "--config.seed=1"]) == 1
     assert "different config (config.seed)" in capsys.readouterr().err
     image = next(data.glob("images/*/*.png"))
@@ -78,3 +79,26 @@ def test_a_users_own_files_are_not_overwritten(name, manifest, tmp_path):
     (tmp_path / name).write_text("mine")
     assert main([*TEXTURE, f"--config.data.path={manifest}", f"--workdir={tmp_path}"]) == 1
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_resuming_deletes_nothing_that_the_run_did_not_write(texture_run, manifest, tmp_path):
+    shutil.copy(texture_run / "config.json", tmp_path)
+    mine = [tmp_path / "features" / "mine.py", tmp_path / "other" / ".partial-x" / "file"]
+    for file in mine:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    assert main([*TEXTURE, f"--config.data.path={manifest}", f"--workdir={tmp_path}"]) == 1
+    assert all(file.exists() for file in mine)
+
+
+def test_features_are_those_of_the_weights_now_in_the_cache(manifest, tmp_path, monkeypatch):
+    monkeypatch.setenv("BT_JAX_CACHE", str(tmp_path / "cache"))
+    brief = [*CNN, "--config.train.epochs=1"]
+    train(brief, manifest, tmp_path / "first")
+    (network,) = (tmp_path / "cache" / "networks").iterdir()
+    other = train(brief, manifest, tmp_path / "other", "--config.seed=1")
+    (retrained,) = set(network.parent.iterdir()) - {network}
+    shutil.rmtree(network)
+    retrained.rename(network)  # As if the same recipe had been trained again, on other hardware.
+    again = train(brief, manifest, tmp_path / "again")
+    np.testing.assert_array_equal(*(np.load(r / "features/features.npy") for r in (other, again)))

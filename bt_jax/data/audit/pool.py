@@ -46,7 +46,7 @@ def read_pool(
     paths: Sequence[str], store: Store | None, *, series: str | None, skip_unreadable: bool
 ) -> Pool:
     collections: list[Collection] = []
-    arrays = []
+    arrays: list[tuple[np.ndarray, ...]] = []
     for name, path in zip(_short_names(paths), paths, strict=True):
         dataset, one = read_labelled(
             path, [THUMBNAIL], store, series=series, skip_unreadable=skip_unreadable

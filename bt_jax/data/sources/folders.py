@@ -1,6 +1,6 @@
 """Class folders, with or without split folders above them, on disk or in a zip."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from bt_jax.core.errors import UserError
@@ -15,6 +15,7 @@ from bt_jax.data.sources.scans import Scan, Survey
 # A head is about 150 mm across, and few tumours reach 90 mm.
 _WHOLE_SERIES_MM = 100
 _WHOLE_SERIES_SLICES = 12
+_FEWEST_PATIENT_FOLDERS = 5  # Fewer are more likely batches or sequences, and could not be split.
 
 
 def folder_entries(root: str, survey: Survey) -> list[Entry]:
@@ -38,6 +39,12 @@ def folder_entries(root: str, survey: Survey) -> list[Entry]:
     mask_files = {mask.path for mask in masks.values()}
     scans = survey.scans({path: headers[path] for path in places if path not in mask_files})
     _refuse_volumes(scans)
+    patients = _patient_folders(top, places)
+    if patients:
+        count = len(set(patients.values()))
+        survey.notes.append(
+            f"The {count:,} numbered folders inside the classes are read as patients."
+        )
     return [
         Entry(
             scan,
@@ -45,6 +52,8 @@ def folder_entries(root: str, survey: Survey) -> list[Entry]:
             label=places[row.path][1],
             split=places[row.path][0],
             mask=masks.get(row.path),
+            # A DICOM header knows better than a folder's name.
+            patient=() if scan.headers[index].series else patients.get(row.path, ()),
         )
         for scan in scans
         for index, row in enumerate(scan.rows)
@@ -124,6 +133,23 @@ def _places(top: str, paths: list[str], others: list[str]) -> dict[str, tuple[st
                 f"The class folder {path[:-1]} holds no readable image. Fill it or remove it."
             )
     return places
+
+
+def _patient_folders(
+    top: str, places: dict[str, tuple[str | None, str]]
+) -> dict[str, tuple[tuple[str, str]]]:
+    """Reads `glioma/patient_07/1.png` as a patient's, if its class has several such folders."""
+    by_class: dict[str, dict[str, str]] = defaultdict(dict)
+    for path, (split, label) in places.items():
+        below = _folders(top, path)[2 if split else 1 :]
+        if name := next((name for name in below if any(map(str.isdigit, name))), None):
+            by_class[class_key(label)][path] = name
+    return {
+        path: (("folder", name),)
+        for folders in by_class.values()
+        if len(set(folders.values())) >= _FEWEST_PATIENT_FOLDERS
+        for path, name in folders.items()
+    }
 
 
 def _masks_beside(paths: list[str]) -> dict[str, Row]:

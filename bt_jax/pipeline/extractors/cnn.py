@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import jax
 import numpy as np
 from flax import nnx
 from scipy.special import log_softmax
@@ -73,7 +74,9 @@ class CnnExtractor:
 
             folder = study.store.folder("networks", key, build)
         extractor = cls(_restore(settings, folder), settings, tap)
-        extractor.key = stage_key(key, tap)
+        # Of the weights themselves: on other hardware, the same recipe gives slightly other ones.
+        weights = jax.tree.leaves(nnx.state(extractor.network))
+        extractor.key = stage_key(key, tap, list(map(np.asarray, weights)))
         extractor.history = json.loads((folder / "history.json").read_text())
         return extractor
 
