@@ -63,8 +63,8 @@ def _scan(patient: int, size: int, seed: int) -> Iterator[Phantom]:
     tissue, scalp, ventricle_size = rng.uniform([0.28, 0.6, 0.6], [0.42, 0.95, 1.3])
     lesion_x, lesion_y, lesion_radius = _place_lesion(rng, CLASSES[label])
     # Faint lesions, and bright vessels in every class, keep the task from being trivial.
-    enhancement = rng.uniform(0.12, 0.6)
-    vessel_radius = rng.uniform(0.02, 0.07)
+    enhancement = rng.uniform(0.0, 0.6)
+    vessel_radius = rng.uniform(0.02, 0.1)
 
     for depth in np.linspace(-0.7, 0.7, SLICES_PER_PATIENT):
         narrowing = float(1.06 + 0.09 * depth)  # The head tapers toward the crown.
@@ -107,7 +107,7 @@ def _place_lesion(rng: np.random.Generator, kind: str) -> tuple[float, float, fl
     if kind == "notumor":
         return 0.0, 0.0, 0.0
     if kind == "pituitary":
-        return rng.uniform(-0.05, 0.05), rng.uniform(-0.35, -0.15), rng.uniform(0.1, 0.19)
+        return rng.uniform(-0.05, 0.05), rng.uniform(-0.35, -0.15), rng.uniform(0.08, 0.19)
     distance = rng.uniform(0.25, 0.55) if kind == "glioma" else rng.uniform(0.6, 0.75)
     angle = rng.uniform(0, 2 * np.pi)
     return distance * np.cos(angle), distance * np.sin(angle), rng.uniform(0.17, 0.32)

@@ -1,4 +1,5 @@
 import itertools
+import json
 import math
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
-from xgboost import DMatrix, XGBClassifier
+from xgboost import XGBClassifier
 
 from bt_jax.classifiers.ann import Ann
 from bt_jax.classifiers.boosted import BoostedTrees
@@ -116,15 +117,21 @@ def test_of_a_wide_table_the_trees_read_the_telling_columns(tmp_path):
 
 
 def test_shap_values_are_shapleys_by_enumeration():
-    # On a full factorial table, TreeSHAP's expectations are plain means over the table.
-    table = np.float32(list(itertools.product([0, 1], repeat=3)) * 40)
-    labels = (table[:, 0] + table[:, 1] * table[:, 2]).astype(int)
-    model = BoostedTrees(1, max_depth=3).fit(table, labels)
-    margins = model.booster_.predict(DMatrix(table), output_margin=True)
-    margins, row = margins[:, 2] - margins.mean(1), table[7]
+    model, row = BoostedTrees(2, max_depth=3).fit(X[:, :3], Y), np.float32(X[0, :3])
+    trees = list(map(json.loads, model.booster_.get_dump(with_stats=True, dump_format="json")))
+
+    def expectation(node, known):
+        if "leaf" in node:
+            return node["leaf"]
+        feature, children = int(node["split"][1:]), node["children"]
+        if feature in known:
+            side = node["yes" if row[feature] < np.float32(node["split_condition"]) else "no"]
+            return expectation(next(one for one in children if one["nodeid"] == side), known)
+        return sum(one["cover"] * expectation(one, known) for one in children) / node["cover"]
 
     def worth(known):
-        return margins[(table[:, list(known)] == row[list(known)]).all(1)].mean()
+        margins = np.reshape([expectation(tree, known) for tree in trees], (-1, 3)).sum(0)
+        return margins[2] - margins.mean()
 
     expected = np.zeros(3)
     for order in itertools.permutations(range(3)):

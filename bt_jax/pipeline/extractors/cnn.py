@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_GPU_CHECKPOINT_SECONDS = 30  # There, saving takes longer than an epoch.
+_GPU_CHECKPOINT_SECONDS = 30  # There, an epoch should take less time than saving it.
 
 
 class CnnExtractor:
