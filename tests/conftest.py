@@ -24,4 +24,4 @@ def real_data():
     folder = Path(os.environ.get("BT_JAX_DATA") or Path(__file__).parents[2] / "shared" / "data")
     if not folder.is_dir():
         pytest.skip("no real data: set BT_JAX_DATA")
-    return folder
+    return folder.resolve()

@@ -104,9 +104,12 @@ class PaperCNN(nnx.Module):
         first, second, last = self.denses
         hidden: list[Any] = [functools.partial(wide_linear, first), second]
         for i, layer in enumerate(hidden):
-            x = nnx.relu(layer(x))
-            x = dropout(x, None if seeds is None else seeds[:, i], self.dense_dropout)
-        return {"conv": flat, "dense": x, "logits": last(x)}
+            drive = layer(x)
+            x = dropout(nnx.relu(drive), None if seeds is None else seeds[:, i], self.dense_dropout)
+        # The tap has x's values and the drive's gradient. A classifier may decide by a feature
+        # being off, and a map must then show what turned it off, which ReLU's gradient hides.
+        dense = jax.lax.stop_gradient(x) + (drive - jax.lax.stop_gradient(drive))
+        return {"conv": flat, "dense": dense, "logits": last(x)}
 
     def cell_centres(self) -> Float[np.ndarray, " cell"]:
         """The pixel on which each row or column of the trunk's output is centred."""

@@ -78,3 +78,10 @@ def test_dropout_masks_are_fair_and_independent():
     assert kept.mean(0).std() == pytest.approx(np.sqrt(0.21 / 64), rel=0.02)
     for axis in range(4):
         assert (kept & np.roll(kept, 1, axis)).mean() == pytest.approx(0.49, abs=1.5e-3)
+
+
+def test_a_feature_that_is_off_still_has_a_gradient_for_maps():
+    network, maps = network_for("cpu", 22), jnp.ones((1, 1, 1, 128))
+    off = int(np.argmin(network.head(maps)["dense"][0]))
+    value, gradient = jax.value_and_grad(lambda m: network.head(m)["dense"][0, off])(maps)
+    assert value == 0 and np.abs(gradient).max() > 0

@@ -172,8 +172,21 @@ def test_real_slices_beat_the_majority_class(real_data, tmp_path):
     assert metrics["intervals"]["accuracy"][0] > metrics["majority_accuracy"]
 
 
-def test_the_default_map_beats_the_map_of_another_image(cnn_run):
-    scores = score_maps(cnn_run)
+def test_the_default_map_finds_a_planted_spot_that_alone_tells_the_class(tmp_path):
+    rng, lines = np.random.default_rng(0), []
+    for i in range(240):
+        image, mask = rng.integers(90, size=(48, 48), dtype=np.uint8), np.zeros((48, 48), bool)
+        image[0, 0], (y, x) = 255, rng.integers(11, 35, 2)
+        if i % 2:
+            image[y - 4 : y + 4, x - 4 : x + 4] = 255
+            mask[y - 7 : y + 7, x - 7 : x + 7] = True  # Cells lie 8 pixels apart.
+        Image.fromarray(image).save(tmp_path / f"{i}.png")
+        Image.fromarray(mask).save(tmp_path / f"m{i}.png")
+        lines.append((f"{i}.png", ["none", "spot"][i % 2], i, f"m{i}.png"))
+    write_csv(tmp_path / "data.csv", ("path", "label", "patient", "mask"), lines)
+    # Many features part these classes perfectly, and every tree would read the first of them.
+    varied = "--config.grids.xgboost.colsample_bytree=0.05"
+    scores = score_maps(train(CNN, tmp_path / "data.csv", tmp_path / "run", varied))
     ours, chance = scores["classifier"], scores["another image's"]
-    assert ours["peak in the mask"] > chance["peak in the mask"]
-    assert ours["after deletion"] < chance["after deletion"]
+    assert ours["peak in the mask"] > 0.7 > chance["peak in the mask"]
+    assert ours["empty"] == 0
