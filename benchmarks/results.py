@@ -1,6 +1,5 @@
 """Timings as a table, a JSON file and a plot, with the machine that they were taken on."""
 
-import importlib.metadata
 import json
 import platform
 import re
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.timing import Timing
 from bt_jax.core import devices
+from bt_jax.core.versions import installed_versions
 
 _LIBRARIES = ("jax", "flax", "xgboost", "scikit-learn", "scikit-image", "tensorflow", "torch")
 
@@ -22,8 +22,7 @@ def describe_machine() -> dict[str, str]:
     return {
         "processor": f"{joblib.cpu_count()} × {model[1] if model else platform.machine()}",
         "device": devices.describe(),
-        "python": platform.python_version(),
-        **{n: one.version for n in _LIBRARIES for one in importlib.metadata.distributions(name=n)},
+        **installed_versions(_LIBRARIES),
     }
 
 

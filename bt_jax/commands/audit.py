@@ -6,7 +6,7 @@ from pathlib import Path
 from bt_jax import runs
 from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, cache_folder
-from bt_jax.core.tables import write_csv
+from bt_jax.core.tables import write_row_table
 from bt_jax.data.audit import audit, inheritance
 from bt_jax.data.audit.pool import Pool, read_pool
 from bt_jax.report.audit import write_audit_page
@@ -52,12 +52,9 @@ def _prepare_output(paths: list[str], output: Path) -> None:
 
 
 def _write_groups(pool: Pool, path: Path) -> None:
-    columns = {
-        "path": [row.path for row in pool.rows],
+    columns: dict[str, list] = {
         "label": pool.class_names(),
         "picture": pool.groups.picture.tolist(),
         "group": pool.groups.group.tolist(),
     }
-    if any(row.slice is not None for row in pool.rows):
-        columns["slice"] = [row.slice for row in pool.rows]
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    write_row_table(path, pool.rows, columns)

@@ -2,11 +2,12 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from bt_jax.core.atomic import atomic
+from bt_jax.core.types import Row
 
 # Leading apostrophes are matched too, so that `unescape` undoes `escape` for every text.
 _FORMULA = re.compile(r"(?!-\d+\Z)'*(\s*[=+\-@]|[\t\r\n])")
@@ -32,3 +33,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
     ):
         write_rows(stream, [header])
         write_rows(stream, rows)
+
+
+def write_row_table(path: Path, rows: Sequence[Row], columns: Mapping[str, Iterable[Any]]) -> None:
+    """A line for each row: its `path`, then `columns`, then `slice` if any row has one."""
+    table = {"path": [row.path for row in rows], **columns}
+    if any(row.slice is not None for row in rows):
+        table["slice"] = [row.slice for row in rows]
+    write_csv(path, list(table), zip(*table.values(), strict=True))

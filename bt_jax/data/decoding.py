@@ -13,14 +13,12 @@ from jaxtyping import Bool, Int, UInt8
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
-from bt_jax.core.store import Store, stage_key
+from bt_jax.core.store import Store, code_key, stage_key
 from bt_jax.core.types import Row
 from bt_jax.core.views import View
 from bt_jax.data.readers import file_digest, mask_of, read_stack, slice_of
 from bt_jax.data.readers.messages import listed
 from bt_jax.data.readers.parallel import in_parallel
-
-_VERSION = 2  # Raise it when a reader or a view gives other pixels for the same file.
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,8 @@ def decode(rows: Sequence[Row], views: Sequence[View], store: Store | None) -> D
     views = list(dict.fromkeys(views))
     if store is None or not views:
         return _decode(rows, views, key)
-    keys = {view: stage_key(_VERSION, PIL.__version__, key, repr(view)) for view in views}
+    code = code_key("core", "data")
+    keys = {view: stage_key(code, PIL.__version__, key, repr(view)) for view in views}
     fresh: list[Decoded] = []
 
     def stage(view: View) -> dict[str, np.ndarray]:

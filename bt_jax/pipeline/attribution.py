@@ -11,7 +11,7 @@ from bt_jax.classifiers.softmax import Softmax
 from bt_jax.classifiers.vote import WeightedVote
 from bt_jax.explain.gradcam import slopes_from_shap
 from bt_jax.explain.lime import Surrogates, explain_rows
-from bt_jax.pipeline.extractors import LOGIT, family_of
+from bt_jax.pipeline.extractors import logit_columns
 
 LIME_SAMPLES = 5000
 MOST_LIME_FEATURES = 1000  # Past this, its samples are too few for a fit.
@@ -91,7 +91,7 @@ class Attributor:
             weights = self._lime(table, targets, 2 * len(used) + 64).weights[:, -1]
             slopes[:, used] = weights / np.where(self.scale[used] > 0, self.scale[used], 1)
         else:
-            logits = np.flatnonzero([family_of(name) == LOGIT for name in self.names])
+            logits = np.array(logit_columns(self.names))
             slopes[np.arange(len(table)), logits[targets]] = 1
             return slopes, () if is_exact else ("softmax_map",)
         return slopes, ()

@@ -7,10 +7,10 @@ import numpy as np
 
 from bt_jax import runs
 from bt_jax.core.atomic import atomic
-from bt_jax.core.tables import write_csv
+from bt_jax.core.tables import write_row_table
 from bt_jax.data.copies import THUMBNAIL
 from bt_jax.data.splits import Partition, Split
-from bt_jax.pipeline.extractors import LOGIT, family_of
+from bt_jax.pipeline.extractors import feature_columns
 from bt_jax.pipeline.fitting import Fit
 from bt_jax.pipeline.study import Study
 
@@ -20,7 +20,6 @@ _SIDES = ("train", "validation", "test", "dropped")
 def write_split(path: Path, study: Study, split: Split) -> None:
     data = study.dataset
     columns: dict[str, Any] = {
-        "path": [row.path for row in data.rows],
         "label": [data.classes[label] for label in data.labels],
         "group": study.groups.group.tolist(),
         "split": _sides(study, split.final).tolist(),
@@ -30,9 +29,7 @@ def write_split(path: Path, study: Study, split: Split) -> None:
         if data.folds is None:
             for fold, partition in enumerate(split.folds[0]):
                 columns["fold"][partition.test] = fold
-    if any(row.slice is not None for row in data.rows):
-        columns["slice"] = [row.slice for row in data.rows]
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    write_row_table(path, data.rows, columns)
 
 
 def counts(study: Study, split: Split) -> dict[str, Any]:
@@ -53,7 +50,7 @@ def counts(study: Study, split: Split) -> dict[str, Any]:
 
 def write_features(folder: Path, fitted: Fit, study: Study, split: Split) -> None:
     names = fitted.model.names
-    columns = [i for i, name in enumerate(names) if family_of(name) != LOGIT]
+    columns = feature_columns(names)
     with atomic(folder) as draft:
         write_split(draft / "rows.csv", study, split)
         runs.write_json(draft / "names.json", [names[i] for i in columns])

@@ -16,7 +16,7 @@ from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
-from bt_jax.pipeline.extractors import LOGIT, Extractor, extractor_kind, family_of
+from bt_jax.pipeline.extractors import Extractor, extractor_kind, family_of, feature_columns
 from bt_jax.pipeline.model import CHUNK, Model
 from bt_jax.pipeline.study import Study, Training
 
@@ -106,7 +106,7 @@ def _select(
     rows: np.ndarray,
     keys: list[str],
 ) -> dict[str, Any]:
-    candidates = np.flatnonzero([family_of(name) != LOGIT for name in names])
+    candidates = np.array(feature_columns(names))
     selector = parts.selector(config, [names[i] for i in candidates])
     groups, user_code = study.groups.group[rows], selector.describe_user_code()
     with study.stopwatch.stage("Selection") as lap:

@@ -11,7 +11,7 @@ from bt_jax.classifiers.catalogue import new_classifier
 from bt_jax.classifiers.vote import Member
 from bt_jax.core.errors import UserError
 from bt_jax.pipeline.config import names_in
-from bt_jax.pipeline.extractors import LOGIT, family_of
+from bt_jax.pipeline.extractors import LOGIT, family_of, logit_columns
 from bt_jax.selection import IGWOSelector
 
 
@@ -25,14 +25,14 @@ def selector(config: ConfigDict, names: Sequence[str]) -> IGWOSelector:
 def members(config: ConfigDict, names: Sequence[str], kept: Iterable[int]) -> list[Member]:
     """Each member, with the columns of `names` that it reads among those `kept`."""
     kept = [i for i in kept if family_of(names[i]) != LOGIT]
+    families = dict.fromkeys(map(family_of, names))
     built = []
     for spec in names_in(config.classifier.members):
         kind, _, wanted = spec.partition(":")
         if kind == "softmax":
-            columns = [i for i, name in enumerate(names) if family_of(name) == LOGIT]
+            columns = logit_columns(names)
         else:
             columns = [i for i in kept if not wanted or family_of(names[i]) in wanted.split("+")]
-        families = dict.fromkeys(map(family_of, names))
         if not set(filter(None, wanted.split("+"))) <= families.keys() or (
             kind == "softmax" and not columns
         ):

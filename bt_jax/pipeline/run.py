@@ -1,9 +1,7 @@
 """One whole run: from a config to a finished run folder."""
 
-import importlib.metadata
 import json
 import logging
-import platform
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -15,11 +13,12 @@ import bt_jax
 from bt_jax import runs
 from bt_jax.core import devices
 from bt_jax.core.store import stage_key
+from bt_jax.core.versions import installed_versions
 from bt_jax.data.splits import Partition, Split
 from bt_jax.evaluation.metrics import confusion_matrix
 from bt_jax.pipeline import exports
 from bt_jax.pipeline.checks import check_config
-from bt_jax.pipeline.extractors import LOGIT, family_of
+from bt_jax.pipeline.extractors import logit_columns
 from bt_jax.pipeline.fitting import Fit, fit
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
 from bt_jax.pipeline.storage import save_model
@@ -52,7 +51,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
         "config": settings,
         "data_fingerprint": study.fingerprint,
         "synthetic": study.dataset.synthetic,
-        "versions": _versions(),
+        "versions": {"bt_jax": bt_jax.__version__, **installed_versions(_LIBRARIES)},
         "devices": devices.describe(),
     }
     with runs.claim(workdir, record):
@@ -127,7 +126,7 @@ def _each_voter(fitted: Fit, rows: np.ndarray) -> dict[str, np.ndarray]:
     names = [member.name for member in model.vote.members_]
     names += ["vote"] * (len(names) > 1)
     predicted = dict(zip(names, model.vote.poll(table).argmax(2).T, strict=False))
-    if logits := [i for i, name in enumerate(model.names) if family_of(name) == LOGIT]:
+    if logits := logit_columns(model.names):
         predicted["softmax"] = table[:, logits].argmax(1)
     return predicted
 
@@ -149,12 +148,3 @@ def _top_features(fitted: Fit, study: Study, rows: np.ndarray) -> list[dict[str,
             {"voter": first.voter, "method": first.method, "r2": r2, "top": ranked[:10]}
         )
     return summaries
-
-
-def _versions() -> dict[str, str]:
-    found = {
-        name: one.version
-        for name in _LIBRARIES
-        for one in importlib.metadata.distributions(name=name)
-    }
-    return {"bt_jax": bt_jax.__version__, "python": platform.python_version(), **found}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
+from bt_jax.data.copies import connect
 from bt_jax.data.sources.entries import Entry
 
 _UNKNOWN = re.compile(r"#?n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
@@ -73,18 +74,9 @@ def _unless_constant(identifiers: list[str], *witnesses: list[str]) -> list[str]
 
 
 def _connect(clues: list[list[object]]) -> Int[np.ndarray, " row"]:
-    """For each row, the first row that a chain of shared clues leads to."""
-    parents = list(range(len(clues)))
-
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
+    """Numbers that are equal for rows that a chain of shared clues connects."""
     first_with: dict[object, int] = {}
-    for row, own in enumerate(clues):
-        for clue in own:
-            earlier, later = sorted((root(row), root(first_with.setdefault(clue, row))))
-            parents[later] = earlier
-    return np.array([root(row) for row in range(len(clues))])
+    links = [
+        (row, first_with.setdefault(clue, row)) for row, own in enumerate(clues) for clue in own
+    ]
+    return connect(len(clues), *np.array(links, int).reshape(-1, 2).T)

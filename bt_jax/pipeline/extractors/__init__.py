@@ -1,7 +1,7 @@
 """Extractors turn pixels into named columns. A new one is a class here and a line in `KINDS`."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -58,3 +58,11 @@ def extractor_kind(kind: str) -> type[Extractor]:
 
 def family_of(name: str) -> str:
     return name.partition("_")[0]
+
+
+def logit_columns(names: Sequence[str]) -> list[int]:
+    return [i for i, name in enumerate(names) if family_of(name) == LOGIT]
+
+
+def feature_columns(names: Sequence[str]) -> list[int]:
+    return [i for i, name in enumerate(names) if family_of(name) != LOGIT]
