@@ -1,7 +1,4 @@
-"""The one training loop: AdamW on cross-entropy, for any NNX network.
-
-A network is called as `network(inputs, key)` in training, and returns logits.
-"""
+"""The one training loop: AdamW, for any NNX network and objective."""
 
 import functools
 import logging
@@ -50,6 +47,16 @@ SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+# From a network, a batch, a key and the label smoothing, each image's loss and whether it is right.
+Objective = Callable[[Any, Chunk, Array, float], tuple[Array, Array]]
+
+
+def cross_entropy(network: Any, batch: Chunk, key: Array, smoothing: float) -> tuple[Array, Array]:
+    logits = network(batch.inputs, key)
+    targets = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), smoothing)
+    return optax.softmax_cross_entropy(logits, targets), logits.argmax(1) == batch.labels
+
+
 class State(NamedTuple):
     parameters: Any
     statistics: Any  # What a network keeps besides parameters, such as batch norm's averages.
@@ -62,6 +69,7 @@ def train(
     recipe: Recipe,
     seed: int,
     *,
+    objective: Objective = cross_entropy,
     validate: Callable[[], dict[str, float]] = dict,
     report: Callable[[History], None] = lambda history: None,
     checkpoints: Checkpoints | None = None,
@@ -80,7 +88,9 @@ def train(
             log.info("Resuming after epoch %d of %d", len(history), recipe.epochs)
     state = jax.device_put(state, devices.placement(state))
     resident = jax.device_put(feed.resident, devices.sharded(None))
-    run_chunk = _compile(graph, feed.prepare, recipe.weight_decay, recipe.label_smoothing)
+    run_chunk = _compile(
+        graph, feed.prepare, objective, recipe.weight_decay, recipe.label_smoothing
+    )
     rates = recipe.rates(feed.steps_per_epoch)
 
     for epoch in range(len(history), recipe.epochs):
@@ -125,20 +135,18 @@ def _optimiser(rate: float | Array, decay: float) -> optax.GradientTransformatio
 
 @functools.lru_cache(maxsize=8)
 def _compile(
-    graph: nnx.GraphDef, prepare: Callable[..., Array], decay: float, smoothing: float
+    graph: nnx.GraphDef,
+    prepare: Callable[..., Array],
+    objective: Objective,
+    decay: float,
+    smoothing: float,
 ) -> Callable[..., tuple[State, Array]]:
     """Rates and step counts are arguments, so runs of any length share the compiled code."""
 
     def step(state: State, batch: Chunk, rate: Array, key: Array) -> tuple[State, Array]:
         def mean_loss(parameters: Any) -> tuple[Array, tuple[Any, Array]]:
             network = nnx.merge(graph, parameters, state.statistics, copy=True)
-            logits = network(batch.inputs, key)
-            targets = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), smoothing)
-            figures = [
-                optax.softmax_cross_entropy(logits, targets),
-                logits.argmax(1) == batch.labels,
-                jnp.ones(len(logits)),
-            ]
+            figures = [*objective(network, batch, key, smoothing), jnp.ones(len(batch.labels))]
             total = (jnp.stack(figures) * batch.weights).sum(1)
             return total[0] / total[2], (nnx.state(network, nnx.Not(nnx.Param)), total)
 

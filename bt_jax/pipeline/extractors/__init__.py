@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from bt_jax.pipeline.study import Training
 
 # Imported on demand, so that a texture model starts without Flax.
-KINDS = {"cnn": "CnnExtractor", "texture": "TextureExtractor"}
+KINDS = {
+    "cnn": "CnnExtractor",
+    "texture": "TextureExtractor",
+    "backbone": "BackboneExtractor",
+    "lesion": "LesionExtractor",
+}
 LOGIT = "logit"  # The family of a network's own outputs, which only the softmax member reads.
 
 

@@ -1,0 +1,1 @@
+"""Defaults for the settings of single parts."""
