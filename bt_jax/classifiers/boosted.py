@@ -1,5 +1,6 @@
 """XGBoost, trained on a GPU where there is one."""
 
+import copy
 import json
 import warnings
 from pathlib import Path
@@ -62,6 +63,12 @@ class BoostedTrees(Classifier):
         """With `n_estimators`, as if training had stopped after that many rounds."""
         X = self._check_rows(X)
         return self.booster_.inplace_predict(self._read(X), iteration_range=(0, n_estimators))
+
+    def shortened(self, n_estimators: int) -> Self:
+        """The model that training would have given, had it stopped after that many rounds."""
+        shorter = copy.copy(self).set_params(n_estimators=n_estimators)
+        shorter.booster_ = self.booster_[:n_estimators]
+        return shorter
 
     def shap_values(
         self, X: Any, targets: Int[np.ndarray, " row"]

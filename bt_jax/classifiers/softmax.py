@@ -9,11 +9,12 @@ from bt_jax.classifiers.base import Classifier
 
 
 class Softmax(Classifier):
-    """Reads one logit for each class, and learns nothing."""
+    """Reads a logit for each class from each network, averages them, and learns nothing."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.classes_ = np.arange(self._check_training(X, y)[0].shape[1])
+        self._check_training(X, y)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return softmax(self._check_rows(X), axis=1)
+        X = self._check_rows(X)
+        return softmax(X.reshape(len(X), -1, len(self.classes_)).mean(1), axis=1)

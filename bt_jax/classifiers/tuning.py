@@ -21,6 +21,12 @@ class Trial(NamedTuple):
     brier: float  # The mean squared error of the probabilities.
 
 
+class Search(NamedTuple):
+    trials: list[Trial]  # Every point of the grid, best first.
+    answers: np.ndarray  # The best point's probabilities for the held-out rows, mask by mask.
+    model: Any  # The best point, as fitted without the last mask's rows.
+
+
 def search_grid(
     estimator: BaseEstimator,
     grid: Grid,
@@ -28,8 +34,8 @@ def search_grid(
     labels: np.ndarray,
     groups: np.ndarray | None,
     held_out: Sequence[np.ndarray],
-) -> list[Trial]:
-    """Every point of the grid, best first. Each mask in `held_out` is scored by a fit on the rest.
+) -> Search:
+    """Tries every point of the grid. Each mask in `held_out` is scored by a fit on the rest.
 
     Points are ranked by Brier score. Accuracy on a few hundred rows is too coarse to rank by, and
     log loss is infinite for one confident error of a tree or nearest neighbour.
@@ -42,7 +48,7 @@ def search_grid(
         stages = [{"n_estimators": n} for n in sorted(set(grid["n_estimators"]))]
     points = ParameterGrid({name: values for name, values in grid.items() if name not in stages[0]})
     truth = np.concatenate([labels[mask] for mask in held_out])
-    trials = []
+    trials: list[Trial] = []
     for point in progress(points, "Grid search", unit="point"):
         answers = defaultdict(list)
         for mask in held_out:
@@ -55,8 +61,10 @@ def search_grid(
             answer = np.concatenate(answers[i])
             brier = np.square(answer - np.eye(n_classes)[truth]).sum(1).mean()
             accuracy = np.mean(answer.argmax(1) == truth)
+            if all(brier < trial.brier for trial in trials):
+                best_answers, best_model = answer, model.shortened(**stage) if stage else model
             trials.append(Trial(point | stage, accuracy=float(accuracy), brier=float(brier)))
-    return sorted(trials, key=lambda trial: trial.brier)
+    return Search(sorted(trials, key=lambda trial: trial.brier), best_answers, best_model)
 
 
 def fit_on(

@@ -36,7 +36,8 @@ class WeightedVote(Classifier):
     """Tunes each member on its grid, then weighs it by its accuracy there. One member is fine.
 
     After `fit`, `members_` are the fitted members, `weights_` sum to 1, and `trials_` lists each
-    member's grid, best first.
+    member's grid, best first. `held_out_rows_` are the rows that scored the grids, and
+    `held_out_answers_` the vote's probabilities for them, from members fitted without them.
     """
 
     def __init__(self, members: Sequence[Member], n_folds: int = 3, random_state: int = 0) -> None:
@@ -60,20 +61,27 @@ class WeightedVote(Classifier):
                 for mask in folds == np.unique(folds)[:, None]
                 if len(np.unique(labels[~mask])) > 1
             ]
-            training = np.ones(len(X), bool)
         else:
-            masks, training = [held_out], ~held_out
+            masks = [held_out]
         if not masks:
             raise ValueError("Cannot cross-validate: every fold leaves 1 class to learn from.")
-        self.members_, self.trials_ = [], []
+        self.members_, self.trials_, answers = [], [], []
         for member in self.members:
             table = member.reads(X)
-            trials = search_grid(member.estimator, member.grid, table, labels, groups, masks)
-            fitted = fit_on(member.estimator, trials[0].settings, table, labels, groups, training)
+            trials, answer, fitted = search_grid(
+                member.estimator, member.grid, table, labels, groups, masks
+            )
+            if held_out is None:
+                every_row = np.ones(len(X), bool)
+                best = trials[0].settings
+                fitted = fit_on(member.estimator, best, table, labels, groups, every_row)
+            answers.append(answer)
             self.members_.append(Member(member.name, fitted, columns=member.columns))
             self.trials_.append(trials)
         accuracies = np.array([trials[0].accuracy for trials in self.trials_]) + 1e-12
         self.weights_ = accuracies / accuracies.sum()
+        self.held_out_rows_ = np.concatenate([np.flatnonzero(mask) for mask in masks])
+        self.held_out_answers_ = np.tensordot(self.weights_, answers, 1)
         return self
 
     @classmethod

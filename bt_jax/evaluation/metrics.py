@@ -65,6 +65,14 @@ def score(
     }
 
 
+def headline(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    """The figures by which configs are compared, with no intervals."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        point = _weighted_metrics(labels, probabilities)(np.ones(len(labels)))
+    figures = {name: _plain(point[name]) for name in ("accuracy", "macro_f1", "log_loss")}
+    return figures | {"n_images": len(labels)}
+
+
 def accuracy_of(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     """The accuracy alone, for a subset that may be empty."""
     right = probabilities.argmax(1) == labels

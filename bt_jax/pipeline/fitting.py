@@ -14,6 +14,7 @@ from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
+from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import Extractor, extractor_kind, family_of, feature_columns
@@ -70,6 +71,7 @@ def fit(config: ConfigDict, training: Training) -> Fit:
         for member, weight, trials in zip(vote.members_, vote.weights_, vote.trials_, strict=True)
     }
     record["chosen_on"] = "validation rows" if learned else "grouped folds"
+    record["validation"] = headline(labels[rows[vote.held_out_rows_]], vote.held_out_answers_)
     model = Model(
         classes=study.dataset.classes,
         extractors=extractors,

@@ -98,12 +98,39 @@ def test_held_out_rows_choose_the_settings_and_are_not_fitted():
 
 def test_one_booster_scores_each_number_of_trees_as_separate_fits_would():
     grid = {"n_estimators": (3, 20), "max_depth": (1, 3)}
-    trials = search_grid(BoostedTrees(), grid, X, Y, None, [np.arange(240) >= 160])
+    trials = search_grid(BoostedTrees(), grid, X, Y, None, [np.arange(240) >= 160]).trials
     assert len(trials) == 4
     for trial in trials:
         plain = XGBClassifier(**trial.settings, learning_rate=0.1, max_bin=64).fit(X[:160], Y[:160])
         assert trial.brier == pytest.approx(brier_score_loss(Y[160:], plain.predict_proba(X[160:])))
     assert [trial.brier for trial in trials] == sorted(trial.brier for trial in trials)
+
+
+def test_the_best_point_is_kept_from_the_search_and_equals_a_fresh_fit(monkeypatch):
+    noisy = np.random.default_rng(0).permutation(Y)  # So that the fewest trees are best.
+    fresh = BoostedTrees(3).fit(X[:160], noisy[:160])
+    fits, fit = [], BoostedTrees.fit
+    monkeypatch.setattr(BoostedTrees, "fit", lambda *given: fits.append(1) or fit(*given))
+    member = Member("xgboost", BoostedTrees(), {"n_estimators": (3, 60)})
+    vote = WeightedVote([member]).fit(X, noisy, held_out=np.arange(240) >= 160)
+    kept = vote.members_[0].estimator
+    assert (len(fits), kept.get_params()) == (1, fresh.get_params())
+    np.testing.assert_array_equal(kept.predict_proba(X), fresh.predict_proba(X))
+    np.testing.assert_array_equal(kept.shap_values(X, Y), fresh.shap_values(X, Y))
+
+
+def test_held_out_answers_are_the_votes_out_of_fold():
+    voters = [("nb", GaussianNB()), ("knn", KNeighborsClassifier())]
+    vote = WeightedVote([Member(*voter) for voter in voters]).fit(X, Y, GROUPS)
+    reference = VotingClassifier(voters, voting="soft", weights=vote.weights_)
+    folds = PredefinedSplit(grouped_folds(Y, GROUPS, 3, 0))
+    expected = cross_val_predict(reference, X, Y, cv=folds, method="predict_proba")
+    np.testing.assert_allclose(vote.held_out_answers_, expected[vote.held_out_rows_])
+
+
+def test_softmax_averages_the_logits_of_two_networks():
+    actual = new_classifier("softmax", 0).fit(X, Y).predict_proba(X)
+    np.testing.assert_allclose(actual, softmax((X[:, :3] + X[:, 3:]) / 2, axis=1))
 
 
 def test_of_a_wide_table_the_trees_read_the_telling_columns(tmp_path):
