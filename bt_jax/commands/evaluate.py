@@ -1,5 +1,6 @@
 """`evaluate`: scores a saved model on labelled data, and notices images that it has seen."""
 
+import itertools
 import logging
 from pathlib import Path
 
@@ -7,15 +8,20 @@ import numpy as np
 
 import bt_jax
 from bt_jax import runs
+from bt_jax.commands.outputs import protect_folder
 from bt_jax.commands.train import print_summary
 from bt_jax.core.errors import UserError
-from bt_jax.data.class_names import match_classes
+from bt_jax.data.class_names import class_key, match_classes
 from bt_jax.data.copies import THUMBNAIL, find_relatives
 from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.defaults import base_config
+from bt_jax.pipeline.model import Model
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
 from bt_jax.pipeline.study import Study, open_study
 
 log = logging.getLogger(__name__)
+
+_FILES = ("predictions.csv", "metrics.json", "report.html")
 
 
 def run(
@@ -26,39 +32,62 @@ def run(
     series: str | None,
     skip_unreadable: bool,
 ) -> None:
-    _check_output(output, path)
-    mapping = _parse_mapping(class_map)
+    earlier = output / "metrics.json"
+    is_evaluation = earlier.is_file() and b'"kind": "external"' in earlier.read_bytes()
+    protect_folder(output, _FILES, [path], may_replace=is_evaluation)
+    pairs = _parse_mapping(class_map)
     model = bt_jax.load(workdir)
     study = open_study(path, model.views, series=series, skip_unreadable=skip_unreadable)
     data = study.dataset
-    labels = np.array(match_classes(data.classes, model.classes, mapping))[data.labels]
+    model, places = _match(model, data.classes, pairs)
+    labels = places[data.labels]
     subsets, overlap = _overlap(workdir, study)
     notes = [f"All {len(labels):,} images of the data were scored.", overlap]
     notes += [*data.notes, *study.groups.notes]
     for note in notes:
         log.info(note)
-    card = Scorecard(study, labels)
+    card = Scorecard(study, labels, base_config().trust.deletion_images)
     card.add(model, np.arange(len(labels)))
     metrics = card.metrics(model, subsets) | {"split": {"kind": "external", "notes": notes}}
+    for note in metrics["notes"]:
+        log.warning(note)
     card.write(model, metrics, output, f"Evaluation on {Path(path).name}")
     print_summary(metrics, output)
 
 
-def _check_output(output: Path, source: str) -> None:
-    """An earlier evaluation may be replaced, and nothing else."""
-    runs.protect_output_folder(output, [source])
-    metrics = output / "metrics.json"
-    is_evaluation = metrics.exists() and b'"kind": "external"' in metrics.read_bytes()
-    for file in (output / "predictions.csv", metrics, output / "report.html"):
-        if file.exists() and (not is_evaluation or file.resolve() == Path(source).resolve()):
-            raise UserError(f"--output={output} would overwrite {file}. Choose another folder.")
-
-
-def _parse_mapping(text: str) -> dict[str, str]:
+def _parse_mapping(text: str) -> list[tuple[str, str]]:
     pairs = [pair.partition("=") for pair in names_in(text)]
     if not all(all(pair) for pair in pairs):
         raise UserError(f"--class_map={text}: write it as DATA_CLASS=MODEL_CLASS,...")
-    return {source: target for source, _, target in pairs}
+    return [(source, target) for source, _, target in pairs]
+
+
+def _match(
+    model: Model, found: list[str], pairs: list[tuple[str, str]]
+) -> tuple[Model, np.ndarray]:
+    """The model, merged where a data class is several of its own, and each data class's place."""
+    known, names = model.classes, list(model.classes)
+    pairs = [
+        (source, part)
+        for source, target in pairs
+        for part in ([target] if class_key(target) in map(class_key, known) else target.split("+"))
+    ]
+    mapping, keys = dict(pairs), list(map(class_key, found))
+    meanings = [{place} for place in match_classes(found, known, mapping)]
+    for source, target in pairs:
+        own = keys.index(class_key(source))
+        meanings[own].add(match_classes(found, known, {**mapping, source: target})[own])
+    for one, other in itertools.combinations(meanings, 2):
+        if one != other and (shared := one & other):
+            raise UserError(
+                f"--class_map gives the model's class {known[min(shared)]!r} two meanings. Leave "
+                "it out of one, or map both of the data's classes alike."
+            )
+    for meaning in meanings:
+        for place in meaning:
+            names[place] = "+".join(known[i] for i in sorted(meaning))
+    merged = model.merged(names)
+    return merged, np.array([merged.classes.index(names[min(one)]) for one in meanings])
 
 
 def _overlap(workdir: Path, study: Study) -> tuple[dict[str, np.ndarray], str]:

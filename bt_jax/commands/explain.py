@@ -1,7 +1,7 @@
 """`explain`: a picture and the raw numbers for each prediction, and an index of them."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bt_jax import runs
-from bt_jax.commands.inputs import open_inputs, refuse_unread
+from bt_jax.commands.inputs import open_inputs, refuse_unread, warn_of_unfamiliar
+from bt_jax.commands.outputs import protect_folder
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.tables import write_csv
@@ -18,18 +18,19 @@ from bt_jax.core.types import Row
 from bt_jax.data.readers import Slice, read_slices
 from bt_jax.pipeline.model import Explanation, in_chunks
 from bt_jax.pipeline.predictions import Columns, Prediction
-from bt_jax.report.pictures import overlay, with_bars
+from bt_jax.report.pictures import overlay, with_bars, with_warning
 
 _LONGEST_STEM = 50  # Characters. File systems allow 255 bytes.
 
 
 def run(workdir: Path, paths: list[str], output: Path, method: str, series: str | None) -> None:
-    runs.protect_output_folder(output, paths)
+    protect_folder(output, ["explanations.csv"], paths, may_replace=True)
     model, found = open_inputs(workdir, paths, series)
     output.mkdir(parents=True, exist_ok=True)
     columns = Columns.of(model, found.rows, has_labels=False)
     problems, stems = list(found.problems), _stems(found.rows)
     waiting: deque[Row] = deque()
+    doubts: Counter[str] = Counter()
 
     def slices() -> Iterator[Slice]:
         for _, same_file in itertools.groupby(found.rows, lambda row: row.path):
@@ -44,12 +45,14 @@ def run(workdir: Path, paths: list[str], output: Path, method: str, series: str 
     def lines() -> Iterator[list[Any]]:
         for chunk in in_chunks(progress(slices(), "Explaining", total=len(found.rows))):
             for picture, one in zip(chunk, model.explain_slices(chunk, method), strict=True):
-                row = waiting.popleft()
-                _write(output / stems[row], picture.pixels, one)
-                yield [*columns.cells(Prediction.of(row, one)), stems[row]]
+                made = Prediction.of(waiting.popleft(), one)
+                doubts[made.doubt] += 1
+                _write(output / stems[made.row], picture.pixels, one, made.doubt)
+                yield [*columns.cells(made), stems[made.row]]
 
     write_csv(output / "explanations.csv", [*columns.header(), "files"], lines())
     print(f"Explanations: {output / 'explanations.csv'}")
+    warn_of_unfamiliar(doubts["unfamiliar"])
     refuse_unread(problems)
 
 
@@ -65,18 +68,21 @@ def _stems(rows: list[Row]) -> dict[Row, str]:
     return stems
 
 
-def _write(stem: Path, image: np.ndarray, explanation: Explanation) -> None:
+def _write(stem: Path, image: np.ndarray, explanation: Explanation, doubt: str) -> None:
+    def save(drawn: np.ndarray, suffix: str) -> None:
+        drawn = with_warning(drawn, f"{doubt.capitalize()}: no diagnosis") if doubt else drawn
+        Image.fromarray(drawn).save(f"{stem}_{suffix}", compress_level=1)
+
     for suffix in ("map.npy", "overlay.png", "features.png", "features.csv"):
         Path(f"{stem}_{suffix}").unlink(missing_ok=True)  # Perhaps another model's.
     if explanation.heat is not None:
         np.save(f"{stem}_map.npy", explanation.heat)
-        drawn = overlay(image, explanation.heat)
-        Image.fromarray(drawn).save(f"{stem}_overlay.png", compress_level=1)
+        save(overlay(image, explanation.heat), "overlay.png")
     if explanation.attributions:
         first = explanation.attributions[0]
         fit = "" if first.r2 is None else f", with a fit of {first.r2:.2f}"
-        drawn = with_bars(image, first.top(), f"{first.method} of the {first.voter}{fit}")
-        Image.fromarray(drawn).save(f"{stem}_features.png", compress_level=1)
+        caption = f"{first.method} of the {first.voter}{fit}"
+        save(with_bars(image, [] if doubt else first.top(), caption), "features.png")
         rows = [
             (one.voter, one.method, one.r2, *item)
             for one in explanation.attributions

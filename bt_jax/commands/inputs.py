@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 def open_inputs(workdir: Path, paths: list[str], series: str | None) -> tuple[Model, Found]:
     model = bt_jax.load(workdir)
+    for note in model.notes:
+        log.warning(note)
     if model.synthetic:
         log.warning("This model was trained on synthetic phantoms, and knows nothing of MRI.")
     found = find_rows(paths, series=series)
@@ -22,6 +24,11 @@ def open_inputs(workdir: Path, paths: list[str], series: str | None) -> tuple[Mo
     if not found.rows:
         refuse_unread(found.problems or [f"{', '.join(paths)}: no picture was found."])
     return model, found
+
+
+def warn_of_unfamiliar(count: int) -> None:
+    if count:
+        log.warning(f"{count:,} picture(s) are unlike the training images, and got no diagnosis.")
 
 
 def refuse_unread(problems: list[str]) -> None:

@@ -35,4 +35,12 @@ def print_summary(metrics: dict[str, Any], folder: Path) -> None:
     for name, subset in metrics["subsets"].items():
         if subset["n_images"]:
             print(f"  {name.replace('_', ' ')}: {subset['accuracy']:.1%} of {subset['n_images']:,}")
+    if patients := metrics.get("patients"):
+        print(f"  by patient: {patients['accuracy']:.1%} of {patients['n_patients']:,}")
+    sets = metrics["prediction_sets"]
+    print(
+        f"Calibration error {metrics['calibration']['error']:.3f}. Prediction sets cover "
+        f"{sets['coverage']:.1%} (asked: {sets['target']:.1%}), with {sets['mean_size']:.2f} "
+        f"classes each. Blank or unfamiliar: {sum(metrics['flagged'].values()):,}."
+    )
     print(f"Report: {(folder / 'report.html').absolute()}")

@@ -76,6 +76,36 @@ def find_leaks(ids: Int[np.ndarray, " row"], partition: Partition) -> Bool[np.nd
     return leaks
 
 
+def reserve_groups(
+    labels: Int[np.ndarray, " row"],
+    groups: Int[np.ndarray, " row"],
+    partition: Partition,
+    *,
+    least: int,
+    most: int,
+    seed: int,
+) -> Rows:
+    """The validation rows of groups drawn at random, none of which has a row in training.
+
+    At least half of validation's groups, and every class, are left. Too few groups to be of use,
+    which is under `least`, are not taken at all.
+    """
+    rows = partition.validation
+    own = np.unique(groups[rows])
+    most = min(most, len(own) // 2)
+    left, taken = np.bincount(labels[rows]), list[int]()
+    for group in np.random.default_rng(seed).permutation(
+        np.setdiff1d(own, groups[partition.train])
+    ):
+        if len(taken) == most:
+            break
+        after = left - np.bincount(labels[rows[groups[rows] == group]], minlength=len(left))
+        if np.count_nonzero(after) == np.count_nonzero(left):
+            left = after
+            taken.append(group)
+    return rows[np.isin(groups[rows], taken)] if len(taken) >= least else _NO_ROWS
+
+
 def given_partition(dataset: Dataset) -> Partition:
     """The data's own split. With none, all rows are for training."""
     sides = np.full(len(dataset.rows), "train") if dataset.splits is None else dataset.splits

@@ -1,31 +1,62 @@
-"""Scores for heat maps: do they point at the lesion, and does the model rely on what they mark?"""
-
-from collections.abc import Callable
+"""Scores for explanations: do they find the lesion, and does the model rely on what they mark?"""
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
+from PIL import Image
 from scipy import ndimage
 
+Map = Float[np.ndarray, "h w"]
 
-def pointing_game(
-    maps: Float[np.ndarray, "image h w"], masks: Bool[np.ndarray, "image h w"]
-) -> Bool[np.ndarray, " image"]:
-    """Whether each map peaks inside its mask. An empty map misses."""
-    maps, masks = maps.reshape(len(maps), -1), masks.reshape(len(masks), -1)
-    return masks[np.arange(len(maps)), maps.argmax(1)] & maps.any(1)
+_RANDOM_CELLS = 12  # Across a random map, which is then about as smooth as a real one.
+_COARSE_SIDE = 32  # Enough for what is smooth.
 
 
-def deletion_curve(
-    confidence: Callable[[np.ndarray], np.ndarray],
-    images: UInt8[np.ndarray, "image h w"],
-    maps: Float[np.ndarray, "image h w"],
-    shares: tuple[float, ...],
-) -> Float[np.ndarray, " share"]:
-    """The mean confidence once each share of the hottest pixels is blurred away.
+def locate_lesion(heat: Map, mask: Bool[np.ndarray, "h w"]) -> dict[str, float]:
+    """The pointing game, which an empty map loses, and the overlap of the map's hotter half."""
+    peak = heat.argmax()
+    hot = (heat >= heat.flat[peak] / 2) & (heat.flat[peak] > 0)
+    return {
+        "pointing": float(hot.flat[peak] and mask.flat[peak]),
+        "overlap": np.count_nonzero(hot & mask) / np.count_nonzero(hot | mask),
+        "chance": np.count_nonzero(mask) / mask.size,
+    }
 
-    Blurring, because a black hole would itself look like a lesion. Lower is more faithful.
+
+def random_map(image: UInt8[np.ndarray, "h w"], rng: np.random.Generator) -> Map:
+    """Smooth, and on the head: deleting background would be too easy to beat."""
+    cells = Image.fromarray(rng.random((_RANDOM_CELLS, _RANDOM_CELLS), np.float32))
+    heat = np.asarray(cells.resize(image.shape[::-1], Image.Resampling.BICUBIC))
+    return heat + (_blurred(image, np.ones(image.shape, bool)) > image.mean() / 2)
+
+
+def deletions(
+    image: UInt8[np.ndarray, "h w"], heat: Map, shares: tuple[float, ...]
+) -> list[UInt8[np.ndarray, "h w"]]:
+    """The image with each share of its hottest pixels filled in from those around them.
+
+    A black hole would itself look like a lesion, and a plain blur would leave a bright one there.
     """
-    blurred = ndimage.gaussian_filter(images, (0, images.shape[1] / 16, images.shape[2] / 16))
-    ranks = np.argsort(-maps.reshape(len(maps), -1), kind="stable").argsort().reshape(maps.shape)
-    erased = (np.where(ranks < share * ranks[0].size, blurred, images) for share in shares)
-    return np.array([confidence(one).mean() for one in erased])
+    keeps = (heat <= cut for cut in np.quantile(heat, 1 - np.array(shares)))
+    return [np.where(keep, image, _blurred(image, keep)) for keep in keeps]
+
+
+def rank_correlation(first: Map, second: Map) -> float:
+    """Spearman's, between two maps of one image. A flat map is like only another flat one."""
+    from scipy.stats import spearmanr
+
+    step = max(1, min(first.shape) // _COARSE_SIDE)
+    pair = [np.nan_to_num(heat[::step, ::step]).ravel() for heat in (first, second)]
+    is_flat = [np.ptp(heat) == 0 for heat in pair]
+    return float(all(is_flat) if any(is_flat) else spearmanr(*pair).statistic)
+
+
+def _blurred(image: np.ndarray, keep: np.ndarray) -> UInt8[np.ndarray, "h w"]:
+    """The local mean of the pixels to `keep`."""
+
+    def smooth(values: np.ndarray) -> np.ndarray:
+        whole = Image.fromarray(values.astype(np.float32))
+        coarse = whole.resize((_COARSE_SIDE, _COARSE_SIDE), Image.Resampling.BOX)
+        return ndimage.gaussian_filter(np.asarray(coarse, float), 2, radius=_COARSE_SIDE)
+
+    means = Image.fromarray((smooth(image * keep) / smooth(keep)).round().astype(np.uint8))
+    return np.asarray(means.resize(image.shape[::-1], Image.Resampling.BILINEAR))

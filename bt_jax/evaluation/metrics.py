@@ -73,10 +73,39 @@ def headline(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     return figures | {"n_images": len(labels)}
 
 
-def accuracy_of(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
-    """The accuracy alone, for a subset that may be empty."""
+def accuracy_of(
+    labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]
+) -> dict[str, Any]:
+    """The accuracy alone, over all and within each class, for a subset that may be empty."""
+
+    def share(right: np.ndarray) -> dict[str, Any]:
+        return {"accuracy": float(right.mean()) if len(right) else None, "n_images": len(right)}
+
     right = probabilities.argmax(1) == labels
-    return {"accuracy": float(right.mean()) if len(right) else None, "n_images": len(right)}
+    return share(right) | {
+        "per_class": {name: share(right[labels == i]) for i, name in enumerate(classes)}
+    }
+
+
+def score_patients(
+    labels: Int[np.ndarray, " row"],
+    probabilities: Float[np.ndarray, "row class"],
+    patients: Int[np.ndarray, " row"],
+    groups: Int[np.ndarray, " row"],
+    classes: Sequence[str],
+) -> dict[str, Any]:
+    """`score` of each patient's mean probabilities. A patient with two labels counts twice."""
+    _, first, case, sizes = np.unique(
+        patients * len(classes) + labels, return_index=True, return_inverse=True, return_counts=True
+    )
+    means = np.transpose([np.bincount(case, column) / sizes for column in probabilities.T])
+    right = np.bincount(case, probabilities.argmax(1) == labels) / sizes
+    return score(labels[first], means, groups[first], classes) | {
+        "n_patients": len(first),
+        "n_images": len(labels),
+        "mean_slice_accuracy": float(right.mean()),
+        "all_slices_right": float(np.mean(right == 1)),
+    }
 
 
 def _weighted_metrics(

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from bt_jax.classifiers.boosted import BoostedTrees
 from bt_jax.classifiers.softmax import Softmax
 from bt_jax.classifiers.vote import WeightedVote
+from bt_jax.core.errors import UserError
 from bt_jax.explain.gradcam import slopes_from_shap
 from bt_jax.explain.lime import Surrogates, explain_rows
 from bt_jax.pipeline.extractors import logit_columns
@@ -23,11 +24,19 @@ class MapMethod(NamedTuple):
 
 
 MAP_METHODS = {
-    "classifier": MapMethod(of_softmax=False, average=False),
-    "classifier_averaged": MapMethod(of_softmax=False, average=True),
+    "hirescam": MapMethod(of_softmax=False, average=False),
+    "gradcam": MapMethod(of_softmax=False, average=True),
     "softmax": MapMethod(of_softmax=True, average=False),
     "classic": MapMethod(of_softmax=True, average=True),
 }
+DEFAULT_METHOD = "classifier"
+BEST_METHOD = "hirescam"  # What the default stands for. experiments/heat_maps.py chose it.
+
+
+def map_method(name: str) -> MapMethod:
+    if name not in (names := (DEFAULT_METHOD, *MAP_METHODS)):
+        raise UserError(f"The method is {name!r}. Choose from {', '.join(names)}.")
+    return MAP_METHODS[BEST_METHOD if name == DEFAULT_METHOD else name]
 
 
 @dataclass(frozen=True)
@@ -76,25 +85,36 @@ class Attributor:
         return results
 
     def slopes(
-        self, table: Float[np.ndarray, "row column"], targets: np.ndarray, of_softmax: bool
-    ) -> tuple[Float[np.ndarray, "row column"], tuple[str, ...]]:
-        """How each row's target class responds to each column, and any flag for the maps."""
+        self,
+        table: Float[np.ndarray, "row column"],
+        targets: np.ndarray,
+        span: slice,
+        of_softmax: bool,
+    ) -> tuple[Float[np.ndarray, "row span"], tuple[str, ...]]:
+        """How each row's target class responds to one extractor's columns, and any flag."""
         slopes, used = np.zeros(table.shape, np.float32), self._used()
+        logits = span.start + np.array(logit_columns(self.names[span]), int)
+        if of_softmax and not len(logits):
+            raise UserError(
+                "This model's network has no head of its own to explain. Choose the method "
+                "hirescam or gradcam."
+            )
         only = self.vote.members_[0].estimator if len(self.vote.members_) == 1 else None
         is_exact = of_softmax or isinstance(only, Softmax)
-        if not is_exact and isinstance(only, BoostedTrees):
+        if len(logits) and (
+            is_exact or (len(used) > MOST_LIME_FEATURES and not isinstance(only, BoostedTrees))
+        ):
+            slopes[np.arange(len(table)), logits[targets]] = 1
+            return slopes[:, span], () if is_exact else ("softmax_map",)
+        if isinstance(only, BoostedTrees):
             rows = table[:, used]
             shap = only.shap_values(rows, targets)
             slopes[:, used] = slopes_from_shap(shap, rows, self.mean[used], self.scale[used])
-        elif not is_exact and len(used) <= MOST_LIME_FEATURES:
+        else:
             # A map pools many features' errors, so it needs few samples.
             weights = self._lime(table, targets, 2 * len(used) + 64).weights[:, -1]
             slopes[:, used] = weights / np.where(self.scale[used] > 0, self.scale[used], 1)
-        else:
-            logits = np.array(logit_columns(self.names))
-            slopes[np.arange(len(table)), logits[targets]] = 1
-            return slopes, () if is_exact else ("softmax_map",)
-        return slopes, ()
+        return slopes[:, span], ()
 
     def _used(self) -> Int[np.ndarray, " used"]:
         return np.unique(

@@ -17,7 +17,8 @@ from bt_jax.pipeline.study import Study
 _SIDES = ("train", "validation", "test", "dropped")
 
 
-def write_split(path: Path, study: Study, split: Split) -> None:
+def write_split(path: Path, study: Study, split: Split, reserved: np.ndarray) -> None:
+    """`reserved` are the validation rows that were kept for the prediction sets."""
     data = study.dataset
     columns: dict[str, Any] = {
         "label": [data.classes[label] for label in data.labels],
@@ -29,6 +30,7 @@ def write_split(path: Path, study: Study, split: Split) -> None:
         if data.folds is None:
             for fold, partition in enumerate(split.folds[0]):
                 columns["fold"][partition.test] = fold
+    columns["conformal"] = np.bincount(reserved, minlength=len(data.rows))
     write_row_table(path, data.rows, columns)
 
 
@@ -48,11 +50,13 @@ def counts(study: Study, split: Split) -> dict[str, Any]:
     }
 
 
-def write_features(folder: Path, fitted: Fit, study: Study, split: Split) -> None:
+def write_features(
+    folder: Path, fitted: Fit, study: Study, split: Split, reserved: np.ndarray
+) -> None:
     names = fitted.model.names
     columns = feature_columns(names)
     with atomic(folder) as draft:
-        write_split(draft / "rows.csv", study, split)
+        write_split(draft / "rows.csv", study, split, reserved)
         runs.write_json(draft / "names.json", [names[i] for i in columns])
         np.save(draft / "features.npy", fitted.table.take(columns, axis=1))
 

@@ -1,7 +1,7 @@
 """Fits a config's parts, one after another, on rows that are not for testing."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +14,40 @@ from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
+from bt_jax.data.copies import THUMBNAIL
+from bt_jax.data.splits import Partition, reserve_groups
+from bt_jax.evaluation.calibration import fit_temperature, temper
+from bt_jax.evaluation.conformal import fit_threshold, groups_needed
+from bt_jax.evaluation.familiarity import Familiarity
 from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import Extractor, extractor_kind, family_of, feature_columns
 from bt_jax.pipeline.model import CHUNK, Model
 from bt_jax.pipeline.study import Study, Training
+from bt_jax.pipeline.trust import Trust
 
 
 @dataclass(frozen=True)
 class Fit:
     model: Model
-    table: Float[np.ndarray, "row column"]  # Every row's features, named by `model.names`.
+    # Each row's features, named by `model.names`. A network trained for this partition leaves NaN
+    # for the test rows, which must pass through it later for their maps.
+    table: Float[np.ndarray, "row column"]
     record: dict[str, Any]  # What was learned and chosen, for metrics.json.
 
 
 def fit(config: ConfigDict, training: Training) -> Fit:
-    study, partition = training.study, training.partition
+    study = training.study
+    reserved = conformal_rows(config, study, training.partition)
+    tuning = np.setdiff1d(training.partition.validation, reserved)
+    partition = replace(training.partition, validation=tuning)
+    training = replace(training, partition=partition)
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
     names = [name for extractor in extractors for name in extractor.names]
     with study.stopwatch.stage("Feature export") as lap:
         lap.device = devices.describe()
-        tables = [_export(extractor, study) for extractor in extractors]
+        tables = [_export(extractor, study, partition.test) for extractor in extractors]
         table = tables[0] if len(tables) == 1 else np.hstack(tables)
 
     # After an extractor that learned, choices are made on the validation rows, which it never
@@ -71,7 +83,22 @@ def fit(config: ConfigDict, training: Training) -> Fit:
         for member, weight, trials in zip(vote.members_, vote.weights_, vote.trials_, strict=True)
     }
     record["chosen_on"] = "validation rows" if learned else "grouped folds"
-    record["validation"] = headline(labels[rows[vote.held_out_rows_]], vote.held_out_answers_)
+    with study.stopwatch.stage("Calibration"):
+        unseen, answers = rows[vote.held_out_rows_], vote.held_out_answers_
+        temperature = fit_temperature(answers, labels[unseen], groups[unseen])
+        record["validation"] = headline(labels[unseen], temper(answers, temperature))
+        threshold = 0.0
+        if len(reserved):
+            calibrated = temper(vote.predict_proba(table[reserved]), temperature)
+            own = calibrated[np.arange(len(reserved)), labels[reserved]]
+            threshold = fit_threshold(own, groups[reserved], config.trust.coverage)
+        trust = Trust(
+            temperature=temperature,
+            coverage=config.trust.coverage,
+            threshold=threshold,
+            n_groups=len(np.unique(groups[reserved])),
+            familiarity=_familiarity(study, rows),
+        )
     model = Model(
         classes=study.dataset.classes,
         extractors=extractors,
@@ -79,25 +106,46 @@ def fit(config: ConfigDict, training: Training) -> Fit:
         mean=features.mean(0),
         scale=np.concatenate([part.std(0) for part in np.array_split(features, 16, axis=1)]),
         synthetic=study.dataset.synthetic,
+        trust=trust,
     )
     return Fit(model, table, record)
 
 
-def _export(extractor: Extractor, study: Study) -> np.ndarray:
+def conformal_rows(config: ConfigDict, study: Study, partition: Partition) -> np.ndarray:
+    """The validation rows that set the prediction sets' threshold, and serve for nothing else."""
+    return reserve_groups(
+        study.dataset.labels,
+        study.groups.group,
+        partition,
+        least=groups_needed(config.trust.coverage),
+        most=config.trust.conformal_groups,
+        seed=config.data.split_seed,
+    )
+
+
+def _familiarity(study: Study, rows: np.ndarray) -> Familiarity:
+    if not (blank := study.decoded.blank[rows]).all():
+        rows = rows[~blank]
+    return Familiarity.fit(study.decoded.pixels[THUMBNAIL][rows], study.groups.group[rows])
+
+
+def _export(extractor: Extractor, study: Study, test: np.ndarray) -> np.ndarray:
     pixels = study.decoded.pixels[extractor.view]
+    rows = np.arange(len(pixels))
+    if extractor.learns and extractor.has_map:  # Other tables serve every split, so are kept whole.
+        rows = np.setdiff1d(rows, test)
 
     def build(folder: Path) -> None:
-        shape = (len(pixels), len(extractor.names))
-        table = np.empty(shape, np.float32)
-        with progress(None, "Features", total=len(pixels)) as bar:
-            for start in range(0, len(pixels), CHUNK):
-                chunk = pixels[start : start + CHUNK]
-                table[start : start + CHUNK] = extractor.extract(chunk).columns
+        table = np.full((len(pixels), len(extractor.names)), np.nan, np.float32)
+        with progress(None, "Features", total=len(rows)) as bar:
+            for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+                table[chunk] = extractor.extract(pixels[chunk]).columns
                 bar.update(len(chunk))
         np.save(folder / "table.npy", table)
 
-    key = stage_key(extractor.key, study.decoded.key, code_key("core", "data"))
-    return np.load(study.store.folder("features", key, build) / "table.npy", mmap_mode="r")
+    key = stage_key(extractor.key, study.decoded.key, rows, code_key("core", "data"))
+    # Copied on writing, so that filling in the test rows leaves the store as it is.
+    return np.load(study.store.folder("features", key, build) / "table.npy", mmap_mode="c")
 
 
 def _select(

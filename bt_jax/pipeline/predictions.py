@@ -9,6 +9,7 @@ import numpy as np
 from bt_jax.core.types import Row
 from bt_jax.data.decoding import Decoded
 from bt_jax.pipeline.model import CHUNK, Explanation, Model
+from bt_jax.pipeline.trust import DOUBTS
 
 
 class Prediction(NamedTuple):
@@ -16,23 +17,32 @@ class Prediction(NamedTuple):
 
     row: Row
     probabilities: np.ndarray
+    prediction_set: tuple[str, ...]
     peak: tuple[int, int] | None
     flags: tuple[str, ...]
 
     @classmethod
-    def of(cls, row: Row, explanation: Explanation) -> "Prediction":
-        return cls(row, explanation.probabilities, explanation.peak, explanation.flags)
+    def of(cls, row: Row, one: Explanation) -> "Prediction":
+        return cls(row, one.probabilities, one.prediction_set, one.peak, one.flags)
+
+    @property
+    def doubt(self) -> str:
+        """Why there is no diagnosis, or nothing."""
+        return next((flag for flag in self.flags if flag in DOUBTS), "")
 
 
-def predict_decoded(
-    model: Model, rows: Sequence[Row], decoded: Decoded, chosen: np.ndarray
-) -> Iterator[Prediction]:
+def assess_decoded(
+    model: Model, decoded: Decoded, chosen: np.ndarray, table: np.ndarray | None = None
+) -> Iterator[tuple[int, Explanation]]:
+    """Each chosen row's number and explanation. `table` has any features already exported."""
     for start in range(0, len(chosen), CHUNK):
         chunk = chosen[start : start + CHUNK]
         pixels = {view: decoded.pixels[view][chunk] for view in model.views}
-        explanations = model.assess(pixels, decoded.shapes[chunk], decoded.blank[chunk])
-        for index, explanation in zip(chunk, explanations, strict=True):
-            yield Prediction.of(rows[index], explanation)
+        known = None if table is None else table[chunk]
+        explanations = model.assess(
+            pixels, decoded.shapes[chunk], decoded.blank[chunk], known=known
+        )
+        yield from zip(chunk.tolist(), explanations, strict=True)
 
 
 @dataclass(frozen=True)
@@ -57,12 +67,13 @@ class Columns:
             *(f"p_{name}" for name in self.classes),
             *["peak_x", "peak_y"] * self.has_map,
             *["slice"] * self.has_slices,
+            "prediction_set",
             "flag",
         ]
 
     def cells(self, prediction: Prediction, label: str | None = None) -> list[Any]:
-        # A blank slice gets no diagnosis. With labels it is scored, so its class is shown.
-        is_diagnosed = self.has_labels or "blank" not in prediction.flags
+        # A doubted image gets no diagnosis. With labels it is scored, so its class is shown.
+        is_diagnosed = self.has_labels or not prediction.doubt
         return [
             prediction.row.path,
             *[label] * self.has_labels,
@@ -70,5 +81,6 @@ class Columns:
             *(float(f"{p:.8g}") for p in prediction.probabilities),
             *(prediction.peak or ("", "")) * self.has_map,
             *[prediction.row.slice] * self.has_slices,
+            "|".join(prediction.prediction_set),
             " ".join(prediction.flags),
         ]

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,9 @@ from bt_jax.evaluation.metrics import confusion_matrix
 from bt_jax.pipeline import exports
 from bt_jax.pipeline.checks import check_config
 from bt_jax.pipeline.extractors import logit_columns
-from bt_jax.pipeline.fitting import Fit, fit
+from bt_jax.pipeline.fitting import Fit, conformal_rows, fit
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
+from bt_jax.pipeline.sections import trust
 from bt_jax.pipeline.storage import save_model
 from bt_jax.pipeline.study import Study, Training, open_training_study, split_study
 
@@ -38,6 +40,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
     """
     devices.claim_devices()
     check_config(config)
+    trust.check(config)
     settings = config.to_dict()
     if config.data.path is None:
         log.info("No data path was given, so this run is on synthetic phantoms.")
@@ -71,12 +74,13 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
     notes = [*study.dataset.notes, *study.groups.notes, *split.notes]
     for note in notes:
         log.info(note)
-    exports.write_split(workdir / "split.csv", study, split)
+    reserved = conformal_rows(config, study, split.final)
+    exports.write_split(workdir / "split.csv", study, split, reserved)
 
     def fit_on(partition: Partition) -> Fit:
         return fit(config, Training(study, partition, workdir / runs.CHECKPOINTS))
 
-    card = Scorecard(study, labels)
+    card = Scorecard(study, labels, config.trust.deletion_images)
     # For each round of tests, each voter's predicted class for every row.
     rounds: list[dict[str, np.ndarray]] = []
     for number, partitions in enumerate(split.folds or [[split.final]]):
@@ -84,11 +88,13 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
         for fold, partition in enumerate(partitions):
             if split.folds:
                 log.info("Round %d, fold %d of %d", number + 1, fold + 1, len(partitions))
-            fitted = fit_on(partition)
+            if number == 0:
+                fitted = fit_on(partition)
+                card.add(fitted.model, partition.test, fitted.table, len(partitions))
+            else:  # No maps are made, so the test rows are exported with the rest.
+                fitted = fit_on(replace(partition, test=partition.test[:0]))
             for voter, predicted in _each_voter(fitted, partition.test).items():
                 rounds[-1][voter][partition.test] = predicted
-            if number == 0:
-                card.add(fitted.model, partition.test, len(partitions))
     if split.folds:
         log.info("Fitting the saved model, with no fold held out")
         fitted = fit_on(split.final)
@@ -96,6 +102,8 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
     model, tested = fitted.model, card.tested
     subsets = overlap_subsets(split.has_relative, split.has_copy)
     metrics = card.metrics(model, subsets if config.data.split == "published" else {})
+    for note in metrics["notes"]:
+        log.warning(note)
     metrics["split"] = {"kind": config.data.split, "notes": notes, **exports.counts(study, split)}
     metrics["voters"] = {
         voter: {
@@ -114,7 +122,7 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
     metrics |= fitted.record
     metrics["top_features"] = _top_features(fitted, study, split.final.validation)
     with study.stopwatch.stage("Saving"):
-        exports.write_features(workdir / "features", fitted, study, split)
+        exports.write_features(workdir / "features", fitted, study, split, reserved)
         exports.write_signatures(workdir / runs.SIGNATURES, study, split.final)
         save_model(model, workdir / "model", metrics)
     card.write(model, metrics, workdir, name)
@@ -127,7 +135,9 @@ def _each_voter(fitted: Fit, rows: np.ndarray) -> dict[str, np.ndarray]:
     names += ["vote"] * (len(names) > 1)
     predicted = dict(zip(names, model.vote.poll(table).argmax(2).T, strict=False))
     if logits := logit_columns(model.names):
-        predicted["softmax"] = table[:, logits].argmax(1)
+        predicted["softmax"] = (
+            table[:, logits].reshape(len(rows), -1, len(model.classes)).mean(1).argmax(1)
+        )
     return predicted
 
 

@@ -14,6 +14,7 @@ from bt_jax.core.atomic import atomic
 from bt_jax.core.errors import UserError
 from bt_jax.pipeline.extractors import extractor_kind
 from bt_jax.pipeline.model import Model
+from bt_jax.pipeline.trust import Trust
 
 
 def save_model(model: Model, folder: Path, metrics: dict[str, Any]) -> None:
@@ -22,6 +23,7 @@ def save_model(model: Model, folder: Path, metrics: dict[str, Any]) -> None:
             (draft / extractor.kind).mkdir(parents=True)
             extractor.save(draft / extractor.kind)
         save_vote(model.vote, draft / "classifier")
+        model.trust.save(draft / "trust")
         np.savez(draft / "feature_statistics.npz", mean=model.mean, scale=model.scale)
         description = {
             "format_version": runs.FORMAT_VERSION,
@@ -55,6 +57,7 @@ def load_model(workdir: Path) -> Model:
             mean=mean,
             scale=scale,
             synthetic=saved["synthetic"],
+            trust=Trust.load(folder / "trust"),
         )
     except UserError:
         raise
@@ -72,6 +75,7 @@ def _digest(file: Path) -> str:
 
 def _card(model: Model, metrics: dict[str, Any]) -> str:
     source = "synthetic phantoms: it knows nothing of MRI" if model.synthetic else "MRI slices"
+    sets, notes = metrics["prediction_sets"], "".join(f"Note: {n}\n" for n in metrics["notes"])
     return (
         f"bt_jax {bt_jax.__version__} model\n\n"
         f"Classes: {', '.join(model.classes)}\n"
@@ -79,8 +83,12 @@ def _card(model: Model, metrics: dict[str, Any]) -> str:
         f"Classifier: {', '.join(member.name for member in model.vote.members_)}\n"
         f"Trained on: {source}\n"
         f"Test accuracy: {metrics['accuracy']:.1%} of {metrics['n_images']:,} images, "
-        f"on the {metrics['split']['kind']} split{' (round 1)' * ('rounds' in metrics)}\n\n"
-        "Research software, not a medical device. It gives every image one of its classes, and\n"
-        "may fail on other scanners and sequences. A knn or svm member keeps feature vectors of\n"
-        "its training images.\n"
+        f"on the {metrics['split']['kind']} split{' (round 1)' * ('rounds' in metrics)}\n"
+        f"Calibration error there: {metrics['calibration']['error']:.3f}\n"
+        f"Prediction sets: asked to cover {sets['target']:.1%}; covered {sets['coverage']:.1%}\n"
+        f"{notes}\n"
+        "Research software, not a medical device. It flags pictures that are plainly unlike its\n"
+        "training images, but may fail with no warning on other scanners, sequences and diseases.\n"
+        "That check keeps layout statistics of some training images, and a knn or svm member\n"
+        "keeps their feature vectors.\n"
     )

@@ -20,6 +20,15 @@ def overlay(
     return np.asarray(Image.composite(levels.convert("RGB"), slice_in_colour, opacity))
 
 
+def with_warning(picture: UInt8[np.ndarray, "h w 3"], text: str) -> UInt8[np.ndarray, "h w 3"]:
+    """The picture, with a band of text across its top."""
+    page = Image.fromarray(picture)
+    pen, size = ImageDraw.Draw(page), max(page.width // 14, 6)
+    pen.rectangle((0, 0, page.width, 1.5 * size), fill=_AGAINST)
+    pen.text((page.width / 2, 0.75 * size), text, fill="white", anchor="mm", font_size=size)
+    return np.asarray(page)
+
+
 def shrunk(pixels: np.ndarray, side: int) -> np.ndarray:
     image = Image.fromarray(pixels)
     image.thumbnail((side, side))

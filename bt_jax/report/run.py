@@ -1,14 +1,17 @@
 """The report of a training run or an evaluation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bt_jax.report.charts import line_chart
+from bt_jax.report.charts import line_chart, point_chart
 from bt_jax.report.page import image_uri, write_page
 from bt_jax.report.pictures import overlay, shrunk
+
+_FEWEST_IN_BIN = 10  # Images. The accuracy of fewer is noise, and is not drawn.
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,32 @@ class Example:
     def uri(self) -> str:
         pixels = self.image if self.heat is None else overlay(self.image, self.heat)
         return image_uri(shrunk(pixels, 320))
+
+
+def _trust_charts(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    def percents(across: Iterable[float], up: Iterable[float]) -> list[tuple[float, float]]:
+        return [(100 * x, 100 * y) for x, y in zip(across, up, strict=True)]
+
+    def reliability(bins: list[dict[str, float]]) -> list[tuple[float, float]]:
+        least = min(_FEWEST_IN_BIN, max(one["n_images"] for one in bins))
+        shown = [(one["confidence"], one["accuracy"]) for one in bins if one["n_images"] >= least]
+        return percents(*zip(*shown, strict=True))
+
+    calibration, referral = metrics["calibration"], metrics["referral"]
+    ends = (1 / len(metrics["classes"]), 1)
+    charts = {
+        "reliability": {
+            "calibrated": reliability(calibration["bins"]),
+            "before": reliability(calibration["before"]["bins"]),
+            "perfect": percents(ends, ends),
+        },
+        "referral": {"the rest": percents(referral["referred"], referral["accuracy"])},
+    }
+    if deletion := metrics["explanations"].get("deletion"):
+        charts["deletion"] = {
+            name: percents(deletion["shares"], deletion[name]) for name in ("explained", "random")
+        }
+    return {name: point_chart(series) for name, series in charts.items()}
 
 
 def write_run_page(
@@ -62,6 +91,7 @@ def write_run_page(
         m=metrics,
         curves=curves,
         convergence=convergence,
+        trust=_trust_charts(metrics),
         samples={label: list(map(image_uri, images)) for label, images in samples.items()},
         right=[one for one in examples if one.label == one.predicted][:6],
         wrong=[one for one in examples if one.label != one.predicted][:6],

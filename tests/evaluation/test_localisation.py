@@ -1,22 +1,42 @@
 import numpy as np
+import pytest
+from sklearn.metrics import jaccard_score
 
-from bt_jax.evaluation.localisation import deletion_curve, pointing_game
+from bt_jax.evaluation.localisation import deletions, locate_lesion, random_map, rank_correlation
 
-MASKS = np.zeros((3, 32, 32), bool)
-MASKS[:, :3, :3] = True
+MASK = np.zeros((40, 60), bool)
+MASK[10:20, 10:22] = True  # A twentieth of the image.
 
 
 def test_a_hit_a_miss_and_an_empty_map():
-    maps = np.zeros(MASKS.shape)
-    maps[0, 1, 2] = maps[1, 9, 9] = 1
-    assert pointing_game(maps, MASKS).tolist() == [True, False, False]
+    hit = 0.6 * np.roll(MASK, 3, 0) + 0.2
+    hit[15, 15] = 1
+    assert locate_lesion(hit, MASK) == pytest.approx(
+        {"pointing": 1, "overlap": jaccard_score(MASK.flat, hit.ravel() > 0.5), "chance": 0.05}
+    )
+    assert locate_lesion(np.roll(hit, 20, 1), MASK)["pointing"] == 0
+    empty = locate_lesion(0 * hit, ~MASK)  # Its first pixel, where argmax falls, is in the mask.
+    assert (empty["pointing"], empty["overlap"]) == (0, 0)
 
 
-def test_deleting_what_the_model_reads_lowers_its_confidence():
-    def confidence(images):
-        return images[:, 2, 2] / 255
+def test_deletion_leaves_no_trace_of_what_is_marked_and_touches_nothing_else():
+    image = np.where(MASK, 255, 80).astype(np.uint8)
+    heat = MASK + np.random.default_rng(0).random(MASK.shape) / 2
+    some, whole = deletions(image, heat, (0.02, 0.05))
+    assert (some != image).sum() == 48 and (some == image)[~MASK].all()
+    assert (whole == 80).all()
 
-    images = np.uint8(255 * MASKS)
-    right = deletion_curve(confidence, images, 1.0 * MASKS, (0, 0.02))
-    assert right[0] == 1 and right[1] < 0.5
-    assert deletion_curve(confidence, images, 1.0 * ~MASKS, (0, 0.02)).tolist() == [1, 1]
+
+def test_a_random_map_is_hottest_on_the_head():
+    image = np.zeros((64, 64), np.uint8)
+    image[8:56, 8:56] = 200
+    rng = np.random.default_rng(0)
+    first, second = random_map(image, rng), random_map(image, rng)
+    assert first[image > 0].mean() > first[0].mean() + 0.5
+    assert first.argmax() != second.argmax()
+
+
+def test_rank_correlation():
+    heat = np.random.default_rng(0).random((70, 70))
+    others = [heat**3, -heat, 0 * heat, np.nan * heat]
+    assert [rank_correlation(heat, other) for other in others] == pytest.approx([1, -1, 0, 0])

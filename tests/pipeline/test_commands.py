@@ -126,7 +126,8 @@ def test_evaluate_maps_classes_and_knows_its_training_images(cnn_run, tmp_path, 
     metrics, rows = metrics_of(tmp_path / "out"), read_csv(tmp_path / "out" / "predictions.csv")
     assert [one["support"] for one in metrics["per_class"].values()] == [6, 0, 6, 0]
     seen = [row["label"] == row["predicted"] for row in rows if "/train" in row["path"]]
-    assert metrics["subsets"]["with_copy_in_training"] == {"accuracy": np.mean(seen), "n_images": 6}
+    copies = metrics["subsets"]["with_copy_in_training"]
+    assert (copies["accuracy"], copies["n_images"]) == (np.mean(seen), 6)
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,10 @@ def test_the_default_map_finds_a_planted_spot_that_alone_tells_the_class(tmp_pat
     write_csv(tmp_path / "data.csv", ("path", "label", "patient", "mask"), lines)
     # Many features part these classes perfectly, and every tree would read the first of them.
     varied = "--config.grids.xgboost.colsample_bytree=0.05"
-    scores = score_maps(train(CNN, tmp_path / "data.csv", tmp_path / "run", varied))
-    ours, chance = scores["classifier"], scores["another image's"]
-    assert ours["peak in the mask"] > 0.7 > chance["peak in the mask"]
-    assert ours["empty"] == 0
+    run = train(CNN, tmp_path / "data.csv", tmp_path / "run", varied)
+    scores = score_maps(run, deletion_images=4)
+    for masks in (scores["hirescam"]["masks"], metrics_of(run)["explanations"]["masks"]):
+        assert masks["pointing"] > 0.7
+        assert masks["chance"] == pytest.approx(14**2 / 48**2)
+    tests = metrics_of(run)["explanations"]
+    assert tests["deletion"]["gain"] > 0.05 and tests["random_weights"]["map_changes"]

@@ -1,0 +1,71 @@
+"""Whether a picture is like the training images. It reads pixels, so it serves every model.
+
+A classifier's own features are no guide: they were made to part classes, and put a photograph
+wherever it happens to fall. Here a support vector machine parts the layouts of the training images,
+and of variations on them, from those of generated decoys. Whatever is far from both is a decoy too.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.spatial.distance import cdist
+
+from bt_jax.evaluation.familiarity.examples import decoys, varied
+from bt_jax.evaluation.familiarity.layout import Thumbnails, describe
+
+_N_SLICES, _N_VARIED, _N_DECOYS = 400, 800, 1200
+_N_FOLDS = 3
+_FALSE_ALARMS = 0.02  # The most, among training images of groups that the machine has not seen.
+_LEANING = -0.25  # On the machine's margin: a picture near the boundary is better doubted.
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    mean: Float[np.ndarray, " figure"]
+    scale: Float[np.ndarray, " figure"]
+    vectors: Float[np.ndarray, "vector figure"]
+    coefficients: Float[np.ndarray, " vector"]
+    threshold: float
+
+    @classmethod
+    def fit(cls, thumbnails: Thumbnails, groups: Int[np.ndarray, " image"]) -> Self:
+        from sklearn.model_selection import PredefinedSplit, cross_val_predict
+        from sklearn.svm import SVC
+
+        rng = np.random.default_rng(0)
+        plain = rng.permutation(len(thumbnails))[:_N_SLICES]
+        sources = rng.integers(len(thumbnails), size=_N_VARIED)
+        known = describe(np.concatenate([thumbnails[plain], varied(thumbnails[sources], rng)]))
+        mean, scale = known.mean(0), known.std(0) + 0.01
+        table = (np.vstack([known, _decoy_layouts()]) - mean) / scale
+        is_decoy = np.arange(len(table)) >= len(known)
+
+        folds = np.arange(len(table))
+        numbers = np.unique(groups, return_inverse=True)[1]
+        if numbers.max() > 0:
+            folds[: len(known)] = numbers[np.concatenate([plain, sources])]
+        machine = SVC(C=3, gamma="auto")
+        margins = cross_val_predict(
+            machine,
+            table,
+            is_decoy,
+            cv=PredefinedSplit(folds % _N_FOLDS),
+            method="decision_function",
+        )
+        boundary = max(_LEANING, np.quantile(margins[: len(plain)], 1 - _FALSE_ALARMS))
+        machine.fit(table, is_decoy)
+        threshold = float(boundary - machine.intercept_[0])
+        return cls(mean, scale, machine.support_vectors_, machine.dual_coef_[0], threshold)
+
+    def is_unfamiliar(self, thumbnails: Thumbnails) -> Bool[np.ndarray, " image"]:
+        layouts = (describe(thumbnails) - self.mean) / self.scale
+        likeness = np.exp(-cdist(layouts, self.vectors, "sqeuclidean") / len(self.mean))
+        return likeness @ self.coefficients > self.threshold
+
+
+@functools.cache
+def _decoy_layouts() -> np.ndarray:
+    return describe(decoys(_N_DECOYS, np.random.default_rng(0)))
