@@ -32,7 +32,7 @@ class Decoded:
 
 def decode(rows: Sequence[Row], views: Sequence[View], store: Store | None) -> Decoded:
     """Each row under each view. With a store, the pixels are mapped read-only from it."""
-    key = _content_key(rows)
+    key = content_key(rows)
     views = list(dict.fromkeys(views))
     if store is None or not views:
         return _decode(rows, views, key)
@@ -140,7 +140,7 @@ def _read_file(
     return [(index, picture(row)) for index, row in rows.items()]
 
 
-def _content_key(rows: Sequence[Row]) -> str:
+def content_key(rows: Sequence[Row]) -> str:
     paths = dict.fromkeys(row.path for row in rows)
     digests = {path: file_digest(path) for path in progress(paths, "Checking", unit="file")}
     return stage_key([(digests[row.path], row.slice) for row in rows])

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt8
+from jaxtyping import Bool, Int, UInt8
 from PIL import Image
-from scipy import ndimage
 
 from bt_jax.core.tables import write_csv
+from bt_jax.data.heads.fields import paint, smooth_noise
+from bt_jax.data.heads.framing import Plane
 
 CLASSES = ("glioma", "meningioma", "notumor", "pituitary")
 SLICES_PER_PATIENT = 4
-
-Plane = Float[np.ndarray, "size size"]
 
 
 class Phantom(NamedTuple):
@@ -59,7 +58,7 @@ def _scan(patient: int, size: int, seed: int) -> Iterator[Phantom]:
     rng = np.random.default_rng([seed, patient])
     label = patient % len(CLASSES)
     head_x, head_y = _head_coordinates(rng, size)
-    folds, outline, shading = (_smooth_noise(rng, size, cells) for cells in (20, 9, 3))
+    folds, outline, shading = (smooth_noise(rng, size, cells) for cells in (20, 9, 3))
     tissue, scalp, ventricle_size = rng.uniform([0.28, 0.6, 0.6], [0.42, 0.95, 1.3])
     lesion_x, lesion_y, lesion_radius = _place_lesion(rng, CLASSES[label])
     # Faint lesions, and bright vessels in every class, keep the task from being trivial.
@@ -71,23 +70,23 @@ def _scan(patient: int, size: int, seed: int) -> Iterator[Phantom]:
         x, y = narrowing * head_x, narrowing * head_y
         radius = np.hypot(x, y) + 0.012 * outline
         vessel = np.hypot(x - rng.uniform(-0.5, 0.5), y - rng.uniform(-0.6, 0.6))
-        brain = tissue + 0.03 * folds + 0.025 * _smooth_noise(rng, size, 20)
+        brain = tissue + 0.03 * folds + 0.025 * smooth_noise(rng, size, 20)
         ventricles = np.hypot((np.abs(x) - 0.11) / 0.07, (y - 0.1) / 0.26)
-        brain = _paint(brain, ventricles / (ventricle_size * (1 + 0.4 * depth)), 0.1)
-        brain = _paint(brain, vessel / vessel_radius, 0.7)
+        brain = paint(brain, ventricles / (ventricle_size * (1 + 0.4 * depth)), 0.1)
+        brain = paint(brain, vessel / vessel_radius, 0.7)
         mask = np.zeros((size, size), bool)
         if lesion_radius:
             section = lesion_radius * np.sqrt(1 - 0.8 * depth**2)
             reach = np.hypot(x - lesion_x, y - lesion_y) / section
             if CLASSES[label] == "glioma":  # A ragged bright ring, with swelling and a dead core.
                 reach = reach * (1 + 0.15 * outline)
-                brain = _paint(brain, reach / 1.5, 0.7 * tissue)
-                brain = _paint(_paint(brain, reach, tissue + enhancement), reach / 0.65, 0.15)
+                brain = paint(brain, reach / 1.5, 0.7 * tissue)
+                brain = paint(paint(brain, reach, tissue + enhancement), reach / 0.65, 0.15)
             else:
-                brain = _paint(brain, reach, tissue + enhancement + 0.02 * folds)
+                brain = paint(brain, reach, tissue + enhancement + 0.02 * folds)
             mask = (reach < 1) & (radius < 0.86)
-        head = _paint(_paint(np.zeros_like(x), radius, scalp, 60), radius / 0.93, 0.08, 60)
-        head = _paint(head, radius / 0.86, brain, 60) * (1 + 0.06 * shading)
+        head = paint(paint(np.zeros_like(x), radius, scalp, 60), radius / 0.93, 0.08, 60)
+        head = paint(head, radius / 0.86, brain, 60) * (1 + 0.06 * shading)
         noisy = np.abs(head + 0.02 * rng.standard_normal(head.shape, np.float32))
         yield Phantom((255 * noisy.clip(0, 1)).astype(np.uint8), mask, label, patient)
 
@@ -111,15 +110,3 @@ def _place_lesion(rng: np.random.Generator, kind: str) -> tuple[float, float, fl
     distance = rng.uniform(0.25, 0.55) if kind == "glioma" else rng.uniform(0.6, 0.75)
     angle = rng.uniform(0, 2 * np.pi)
     return distance * np.cos(angle), distance * np.sin(angle), rng.uniform(0.17, 0.32)
-
-
-def _paint(canvas: Plane, reach: Plane, value: float | Plane, sharpness: float = 6) -> Plane:
-    """Paints `value` where `reach` is under 1, with a soft edge."""
-    cover = np.clip(0.5 + sharpness * (1 - reach), 0, 1)
-    return canvas + cover * (value - canvas)
-
-
-def _smooth_noise(rng: np.random.Generator, size: int, cells: int) -> Plane:
-    coarse = ndimage.gaussian_filter(rng.standard_normal((cells, cells), np.float32), 0.5)
-    smooth = Image.fromarray(coarse / coarse.std()).resize((size, size), Image.Resampling.BICUBIC)
-    return np.asarray(smooth)

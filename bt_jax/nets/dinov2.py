@@ -88,19 +88,26 @@ class Block(nnx.Module):
         return x.reshape(tokens.shape)
 
 
-def load_dinov2(folder: Path, size: int, products: str = "float32") -> Dinov2:
+def load_dinov2(
+    folder: Path, size: int, products: str = "float32", depth: int | None = None
+) -> Dinov2:
+    """With `depth`, only that many blocks are kept."""
     config = json.loads((folder / "config.json").read_text())
     if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
         raise UserError(f"{folder} does not hold DINOv2 small, base or large.")
     saved = require("safetensors.numpy", "pretrained").load_file(folder / "model.safetensors")
-    shape = [config[name] for name in ("hidden_size", "num_hidden_layers", "num_attention_heads")]
-    network = nnx.eval_shape(lambda: Dinov2(size, shape[0], shape[1], shape[2], products))
+    width, heads, blocks = (
+        config[name] for name in ("hidden_size", "num_attention_heads", "num_hidden_layers")
+    )
+    if (depth := depth or blocks) > blocks:
+        raise UserError(f"Block {depth} was asked for, but the model in {folder} has {blocks}.")
+    network = nnx.eval_shape(lambda: Dinov2(size, width, depth, heads, products))
 
     def param(array: np.ndarray) -> nnx.Param:
         return nnx.Param(np.ascontiguousarray(array, np.float32))
 
     # A grey image fills all three channels, so they fold into one, with ImageNet's scaling.
-    kernel = saved["embeddings.patch_embeddings.projection.weight"].reshape(shape[0], 3, -1)
+    kernel = saved["embeddings.patch_embeddings.projection.weight"].reshape(width, 3, -1)
     bias = saved["embeddings.patch_embeddings.projection.bias"] - kernel.sum(2) @ (
         _MEAN / _DEVIATION
     )
@@ -112,7 +119,7 @@ def load_dinov2(folder: Path, size: int, products: str = "float32") -> Dinov2:
     )
     first = first + saved["embeddings.cls_token"][0, 0]
     network.patch = param(np.einsum("kcp,c->pk", kernel, 1 / (255 * _DEVIATION)))
-    network.offsets = param(np.vstack([first, places.reshape(-1, shape[0]) + bias]))
+    network.offsets = param(np.vstack([first, places.reshape(-1, width) + bias]))
     network.scale, network.bias = param(saved["layernorm.weight"]), param(saved["layernorm.bias"])
     for i, block in enumerate(network.blocks):
         own = {name.removeprefix(f"encoder.layer.{i}."): array for name, array in saved.items()}

@@ -23,6 +23,18 @@ def base_config() -> ConfigDict:
     config.extractors = "cnn"  # "cnn", "texture", or both with a comma between.
     for section in (networks, backbone, trust):
         section.add(config)
+    config.lesion = create(
+        weights="facebook/dinov2-small",  # A DINOv2 on Hugging Face, or a folder that holds one.
+        layers=(6, 8),  # The blocks whose tokens are read. Later ones are never run.
+        size=384,  # Of the whole slice, before the head is cut out of it.
+        picture_size=224,  # What the backbone sees: a head, or a close-up.
+        healthy="",  # The class with no lesion. By default one named like "notumor" or "normal".
+        altered=8000,  # Augmented pictures, shared out among the images: at most 16 for each.
+        restyled=0.5,  # The share of those whose contrast is changed.
+        grafted=0.6,  # The share of a healthy image's that are given a lesion.
+        width=64,
+        dropout=0.3,
+    )
     config.texture = create(size=128, families="glcm,hog,lbp,tamura", levels=32, dense=False)
     config.selection = create(
         name="none",  # Or "igwo". The rest are IGWOSelector's: see docs/selection.md.

@@ -15,7 +15,7 @@ from bt_jax.core.types import Dataset
 from bt_jax.core.views import View
 from bt_jax.data import phantoms
 from bt_jax.data.copies import THUMBNAIL
-from bt_jax.data.decoding import Decoded, decode_masks
+from bt_jax.data.decoding import Decoded, content_key, decode_masks
 from bt_jax.data.groups import Groups, find_groups
 from bt_jax.data.labelled import read_labelled
 from bt_jax.data.splits import Partition, Split, make_split
@@ -34,7 +34,8 @@ class Study:
         """A digest of the images' contents and of all that the source says about them."""
         data = self.dataset
         columns = [data.classes, data.labels, data.patients, data.splits, data.folds]
-        return stage_key(self.decoded.key, columns)
+        masks = {i: mask for i, mask in enumerate(data.masks or []) if mask}
+        return stage_key(self.decoded.key, columns, list(masks), content_key([*masks.values()]))
 
     @functools.cached_property
     def groups(self) -> Groups:
