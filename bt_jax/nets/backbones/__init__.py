@@ -1,0 +1,1 @@
+"""Pretrained networks. Keras defines the CNNs, timm's files hold the weights, and JAX runs them."""

@@ -1,0 +1,111 @@
+"""What all backbones have in common: features, cells for Grad-CAM, and a softmax head."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, BFloat16, Float
+
+from bt_jax.core import devices
+from bt_jax.nets.backbones.convnet import ConvNet
+from bt_jax.nets.dinov2 import PATCH, Dinov2
+
+Body = ConvNet | Dinov2
+
+_GROUP = 4  # Images that a core takes at once: few enough for its cache.
+
+
+class Fixed(nnx.Variable):
+    """A weight that training leaves alone."""
+
+
+class Reading(NamedTuple):
+    features: Float[Array, "image feature"]
+    # The first features are their means. They only serve maps, so half the bits are enough.
+    cells: BFloat16[Array, "image cell cell channel"]
+
+
+class Backbone(nnx.Module):
+    def __init__(self, body: Body) -> None:
+        self.body = body
+
+    def trunk(self, images: Float[Array, "image size size"], group: int = _GROUP) -> Reading:
+        if devices.platform() != "cpu":
+            return _read(self.body, images)
+        graph, weights = nnx.split(self.body)
+        group = math.gcd(group, len(images) // devices.mesh().size or 1, len(images))
+        readings = devices.map_images(
+            lambda weights, some: _read(nnx.merge(graph, weights), some),
+            weights,
+            images.reshape(-1, group, *images.shape[1:]),
+        )
+        return jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), readings)
+
+    def head(self, reading: Reading) -> dict[str, Array]:
+        return {"features": reading.features}
+
+    @property
+    def width(self) -> int:
+        return self.body.width * (2 if isinstance(self.body, Dinov2) else 1)
+
+    def cell_centres(self, cells: int) -> Float[np.ndarray, " cell"]:
+        """The pixel on which each row or column of cells is centred."""
+        if isinstance(self.body, Dinov2):
+            return (PATCH - 1) / 2 + PATCH * np.arange(cells)
+        return self.body.cell_centres(cells)
+
+    def keep_trainable(self, share: float) -> None:
+        """Fixes all but the last `share` of the blocks, and what follows them."""
+        blocks = list(self.body.blocks)
+        n_fixed = len(blocks) - math.ceil(share * len(blocks))
+        for _, part in [pair for block in blocks[:n_fixed] for pair in nnx.iter_graph(block)]:
+            if isinstance(part, nnx.List):
+                for i, weight in enumerate(list(part)):
+                    if isinstance(weight, nnx.Param):
+                        part[i] = Fixed(weight.get_value())
+        if n_fixed and isinstance(self.body, Dinov2):
+            for name in ("patch", "offsets"):
+                setattr(self.body, name, Fixed(getattr(self.body, name).get_value()))
+
+
+class Head(nnx.Module):
+    """Softmax regression on features, standardised by `examples`. It takes NumPy arrays too."""
+
+    def __init__(self, examples: Float[np.ndarray, "image feature"], n_classes: int) -> None:
+        variance = examples.var(0, dtype=float)
+        # Without the floor, a channel that is nearly always off would become enormous.
+        scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-30)
+        self.mean = Fixed(examples.mean(0, dtype=float).astype(np.float32))
+        self.scale = Fixed(scale.astype(np.float32))
+        self.kernel = nnx.Param(np.zeros((len(scale), n_classes), np.float32))
+        self.bias = nnx.Param(np.zeros(n_classes, np.float32))
+
+    def __call__(self, features: Any, key: Array | None = None) -> Any:
+        return (features - self.mean.get_value()) @ self.slopes + self.bias.get_value()
+
+    @property
+    def slopes(self) -> Float[Array, "feature class"]:
+        return self.kernel.get_value() / self.scale.get_value()[:, None]
+
+
+class Classifier(nnx.Module):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        self.backbone, self.head = backbone, head
+
+    def __call__(self, images: Float[Array, "image size size"], key: Array) -> Array:
+        # In groups, all that the gradient needs would be copied out of the loop and back.
+        return self.head(self.backbone.trunk(images, group=len(images)).features)
+
+
+def _read(body: Body, images: Float[Array, "image size size"]) -> Reading:
+    if isinstance(body, Dinov2):
+        tokens = body(images)
+        cells = tokens[:, 1:].reshape(len(images), body.cells, body.cells, -1)
+        features = jnp.hstack([cells.mean((1, 2)), tokens[:, 0]])
+    else:
+        cells = body(images)
+        features = cells.mean((1, 2))
+    return Reading(features, cells.astype(jnp.bfloat16))

@@ -1,0 +1,90 @@
+"""Convolution and pooling. A padded window has zeros on both sides, as in PyTorch.
+
+On a CPU, XLA is fast only at a plain convolution's forward pass. Depthwise convolution and pooling
+are therefore sums over shifted copies of the image, which fuse into one loop, and a gradient is
+another forward pass or a matrix product.
+"""
+
+import functools
+import itertools
+import operator
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from bt_jax.core import devices
+
+Maps = Float[Array, "image h w channel"]
+Kernel = Float[Array, "h w channel filter"]  # With one channel, it is depthwise.
+
+
+def convolve(x: Maps, kernel: Kernel, stride: int, padded: bool) -> Maps:
+    x = _pad(x, kernel.shape[:2], padded, 0)
+    return (_on_cpu if devices.platform() == "cpu" else _by_xla)(x, kernel, stride)
+
+
+def max_pool(x: Maps, window: tuple[int, ...], stride: int, padded: bool) -> Maps:
+    return functools.reduce(jnp.maximum, _shifts(_pad(x, window, padded, -jnp.inf), window, stride))
+
+
+def mean_pool(x: Maps, window: tuple[int, ...], stride: int, padded: bool) -> Maps:
+    shifts = _shifts(_pad(x, window, padded, 0), window, stride)
+    return functools.reduce(operator.add, shifts) / len(shifts)
+
+
+def _by_xla(x: Maps, kernel: Kernel, stride: int) -> Maps:
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        "VALID",
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _on_cpu(x: Maps, kernel: Kernel, stride: int) -> Maps:
+    if kernel.shape[2] > 1:
+        return _by_xla(x, kernel, stride)
+    shifts = _shifts(x, kernel.shape[:2], stride)
+    taps = kernel.reshape(len(shifts), -1)
+    return functools.reduce(operator.add, map(operator.mul, shifts, taps))
+
+
+def _backward(stride: int, saved: tuple[Maps, Kernel], slopes: Maps) -> tuple[Maps, Kernel]:
+    x, kernel = saved
+    window, flipped = kernel.shape[:2], kernel[::-1, ::-1]
+    shifts = _shifts(x, window, stride)
+    if kernel.shape[2] > 1:
+        patches = jnp.concatenate(shifts, axis=-1)
+        # XLA copies the left side to transpose it, so that is the smaller.
+        of_kernel = jnp.tensordot(slopes, patches, [(0, 1, 2)] * 2).T
+        flipped = flipped.mT
+    else:
+        of_kernel = jnp.stack([(shift * slopes).sum((0, 1, 2)) for shift in shifts])
+    gaps = [
+        (side - 1, length - (count - 1) * stride - 1, stride - 1)
+        for side, length, count in zip(window, x.shape[1:3], slopes.shape[1:3], strict=True)
+    ]
+    spread = jax.lax.pad(slopes, 0.0, [(0, 0, 0), *gaps, (0, 0, 0)])
+    return _on_cpu(spread, flipped, 1), of_kernel.reshape(kernel.shape)
+
+
+_on_cpu.defvjp(lambda x, kernel, stride: (_on_cpu(x, kernel, stride), (x, kernel)), _backward)
+
+
+def _pad(x: Maps, window: tuple[int, ...], padded: bool, fill: float) -> Maps:
+    margins = [(side // 2 * padded,) * 2 for side in window]
+    return jnp.pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
+
+
+def _shifts(x: Maps, window: tuple[int, ...], stride: int) -> list[Maps]:
+    """For each place in the window, what lies there at every position."""
+    n, height, width, channels = x.shape
+    rows, columns = height - window[0] + 1, width - window[1] + 1
+    return [
+        jax.lax.slice(x, (0, i, j, 0), (n, i + rows, j + columns, channels), (1, stride, stride, 1))
+        for i, j in itertools.product(*map(range, window))
+    ]

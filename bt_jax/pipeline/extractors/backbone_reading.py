@@ -1,0 +1,70 @@
+"""Runs a backbone over images, and over a study's images only once."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from bt_jax.core import devices
+from bt_jax.core.progress import progress
+from bt_jax.core.store import code_key, stage_key
+from bt_jax.core.views import View
+from bt_jax.nets.inference import Inference
+
+if TYPE_CHECKING:
+    from bt_jax.pipeline.study import Study
+
+Pixels = UInt8[np.ndarray, "image size size"]
+Features = Float[np.ndarray, "image feature"]
+
+_CHUNK = 128
+# For each set of weights, the row of each image that is stored, and the stored arrays. They are
+# no attribute of the extractor, so a copy of it with other weights does not answer from them.
+_STORED: WeakKeyDictionary[Inference, tuple[dict[bytes, int], np.ndarray, np.ndarray]]
+_STORED = WeakKeyDictionary()
+
+
+def read(inference: Inference, pixels: Pixels) -> tuple[Features, list[np.ndarray]]:
+    """Features, and each image's cells. They come from the store if it has all these images."""
+    if inference in _STORED:
+        places, features, cells = _STORED[inference]
+        rows = [places.get(_digest(image), -1) for image in pixels]
+        if -1 not in rows:
+            return features[rows], [cells[row] for row in rows]
+    features, readings = inference.run(pixels)
+    return features, [one for _, cells in readings for one in np.asarray(cells)][: len(pixels)]
+
+
+def read_study(inference: Inference, key: str, study: "Study", view: View) -> Features:
+    """Every row's features. `read` then knows these images. `key` is that of the weights."""
+    pixels = study.decoded.pixels[view]
+    with study.stopwatch.stage("Backbone") as lap:
+        lap.device = "reused from the cache"
+
+        def build(folder: Path) -> None:
+            lap.device = devices.describe()
+            tables = []
+            bar = progress(None, "Backbone", total=len(pixels))
+            with bar, (folder / "cells.raw").open("wb") as file:
+                for start in range(0, len(pixels), _CHUNK):
+                    features, cells = read(inference, pixels[start : start + _CHUNK])
+                    tables.append(features)
+                    file.write(np.stack(cells).tobytes())
+                    bar.update(len(cells))
+            np.savez(folder / "table.npz", features=np.vstack(tables), shape=cells[0].shape)
+
+        key = stage_key(key, view.size, study.decoded.key, code_key("core", "data"))
+        folder = study.store.folder("readings", key, build)
+        with np.load(folder / "table.npz") as table:
+            features, shape = table["features"], (len(pixels), *table["shape"])
+        cells = np.memmap(folder / "cells.raw", jnp.bfloat16, "r", shape=shape)
+        _STORED[inference] = {_digest(one): i for i, one in enumerate(pixels)}, features, cells
+    return features
+
+
+def _digest(image: np.ndarray) -> bytes:
+    return hashlib.sha256(image.tobytes()).digest()
