@@ -17,7 +17,10 @@ _COMMANDS = {
     "explain": "write a heat map or feature weights for each picture",
     "evaluate": "score a model on labelled data",
     "audit": "find copies, leaks and shortcuts in labelled data",
+    "compare": "give the paired difference between two runs on one test set",
+    "sweep": "search a config's settings on Ray Tune",
 }
+_CONFIGURED = ("train", "sweep")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,7 +44,13 @@ def _parser(command: str) -> _Parser:
         allow_abbrev=False,
     )
     flag = parser.add_argument
-    if command == "train":
+    if command == "compare":
+        flag("first", type=_path, metavar="FIRST", help="a run's folder, or evaluate's --output")
+        flag("second", type=_path, metavar="SECOND", help="another, with the same test images")
+        return parser
+    if command == "sweep":
+        flag("--address", help="a Ray cluster's HOST:PORT, or auto (default: start Ray here)")
+    if command in _CONFIGURED:
         flag("--config", required=True, help="a file or packaged name, as in cnn_xgb:paper")
         flag("--config.KEY", metavar="VALUE", default=argparse.SUPPRESS, help="change a setting")
         flag("--workdir", type=_path, help="the run's folder (default: a new one in ./runs)")
@@ -87,10 +96,10 @@ def _dispatch(arguments: list[str]) -> None:
     if command not in _COMMANDS:
         raise UserError(f"{command!r} is not a command. Choose from {', '.join(_COMMANDS)}.")
     extra = {}
-    if command == "train":
+    if command in _CONFIGURED:
         arguments, extra["overrides"] = _take_overrides(arguments)
     flags = vars(_parser(command).parse_intermixed_args(arguments))
-    importlib.import_module("bt_jax.commands").prepare_process()
+    importlib.import_module("bt_jax.core.process").prepare_process()
     importlib.import_module(f"bt_jax.commands.{command}").run(**flags, **extra)
 
 

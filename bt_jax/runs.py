@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,15 @@ import filelock
 
 from bt_jax.core.atomic import SCRATCH_PREFIX, atomic
 from bt_jax.core.errors import UserError
+from bt_jax.core.store import stage_key
+from bt_jax.core.tensorboard import writing_curves
 
 FORMAT_VERSION = 1
+DEFAULT_PARENT = Path("runs")
 CHECKPOINTS = "checkpoints"
 SIGNATURES = "signatures.npz"
+SWEEP = "sweep.json"  # What marks a sweep's folder, as config.json marks a run's.
+TENSORBOARD = "tensorboard"
 _FOLDERS = {"model": "model.json", "features": "features.npy"}  # And a file that each holds.
 _RESULTS = (*_FOLDERS, "split.csv", "predictions.csv", "report.html", SIGNATURES)
 
@@ -29,17 +34,18 @@ def without_path(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"data": config["data"] | {"path": None}}
 
 
+def default_folder(name: str, config: dict[str, Any], fingerprint: str) -> Path:
+    """Named so that the same config and data find it again."""
+    return DEFAULT_PARENT / f"{name}-{stage_key(without_path(config), fingerprint)[:8]}"
+
+
 def is_finished(workdir: Path) -> bool:
     return (workdir / "metrics.json").exists()  # It is written last.
 
 
 @contextmanager
-def claim(workdir: Path, record: dict[str, Any]) -> Iterator[None]:
-    """Holds `workdir` for the run that `record` describes, and writes that as its config.json.
-
-    A finished run of the same config and data is left as it is. Any other finished run, and
-    files that no run wrote, are refused.
-    """
+def hold(workdir: Path) -> Iterator[None]:
+    """Makes `workdir`, and keeps other processes out of it."""
     workdir.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
@@ -48,12 +54,54 @@ def claim(workdir: Path, record: dict[str, Any]) -> Iterator[None]:
             f"Another process is using {workdir}. Wait for it, or choose another --workdir."
         ) from None
     with lock:
-        _refuse_others(workdir, json.loads(json.dumps(record)))
+        yield
+
+
+@contextmanager
+def claim(workdir: Path, record: dict[str, Any]) -> Iterator[None]:
+    """Holds `workdir` for the run that `record` describes, and writes that as its config.json.
+
+    A finished run of the same config and data is left as it is. Any other finished run, and
+    files that no run wrote, are refused. The curves of what is trained meanwhile are kept there.
+    """
+    with hold(workdir), writing_curves(workdir / TENSORBOARD):
+        _refuse_others(workdir, record)
         if not is_finished(workdir):
             _clear_leftovers(workdir)
             write_json(workdir / "config.json", {"format_version": FORMAT_VERSION, **record})
         yield
         shutil.rmtree(workdir / CHECKPOINTS, ignore_errors=True)
+
+
+def refuse_taken(workdir: Path, names: Iterable[str], kind: str) -> None:
+    if taken := [name for name in names if (workdir / name).exists()]:
+        raise UserError(
+            f"{workdir} is not a {kind}'s folder, and its {taken[0]} would be overwritten. "
+            "Choose another --workdir."
+        )
+
+
+def refuse_changed(
+    workdir: Path, earlier: dict[str, Any], record: dict[str, Any], holding: str
+) -> None:
+    """Refuses a `record` whose config or data are not those of the `earlier` one."""
+    record = json.loads(json.dumps(record))
+    changes = _differences(without_path(earlier["config"]), without_path(record["config"]))
+    if changes or earlier["data_fingerprint"] != record["data_fingerprint"]:
+        cause = f"config ({', '.join(changes[:5])})" if changes else "version of the data"
+        raise UserError(
+            f"{workdir} holds {holding} of a different {cause}. "
+            "Choose another --workdir, or delete that one."
+        )
+
+
+def read_record(workdir: Path, name: str = "config.json") -> dict[str, Any] | None:
+    """What a run says of itself, or None if no run wrote that file."""
+    try:
+        record = json.loads((workdir / name).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and "data_fingerprint" in record else None
 
 
 def find_model(workdir: Path) -> tuple[Path, dict[str, Any]]:
@@ -77,8 +125,9 @@ def protect_runs(output: Path) -> None:
     output = output.resolve()
     owned = (*_RESULTS, "config.json", "metrics.json")
     for path in (output, *output.parents):
-        is_whole = (path / "model.json").exists() or (path == output and _read_record(path))
-        if is_whole or (path.name in owned and _read_record(path.parent)):
+        is_whole = (path / "model.json").exists() or read_record(path, SWEEP)
+        is_whole = is_whole or (path == output and read_record(path))
+        if is_whole or (path.name in owned and read_record(path.parent)):
             raise UserError(f"--output={output} would overwrite a run's files. Choose another.")
 
 
@@ -110,30 +159,12 @@ def _clear_leftovers(workdir: Path) -> None:
 
 
 def _refuse_others(workdir: Path, record: dict[str, Any]) -> None:
-    earlier = _read_record(workdir)
+    earlier = read_record(workdir)
     if earlier is None:
-        names = (*_RESULTS, CHECKPOINTS, "config.json", "metrics.json", "model.json")
-        if taken := [name for name in names if (workdir / name).exists()]:
-            raise UserError(
-                f"{workdir} is not a run's folder, and its {taken[0]} would be overwritten. "
-                "Choose another --workdir."
-            )
+        names = (*_RESULTS, CHECKPOINTS, "config.json", "metrics.json", "model.json", SWEEP)
+        refuse_taken(workdir, names, "run")
     elif is_finished(workdir):
-        changes = _differences(without_path(earlier["config"]), without_path(record["config"]))
-        if changes or earlier["data_fingerprint"] != record["data_fingerprint"]:
-            cause = f"config ({', '.join(changes[:5])})" if changes else "version of the data"
-            raise UserError(
-                f"{workdir} holds a finished run of a different {cause}. "
-                "Choose another --workdir, or delete that one."
-            )
-
-
-def _read_record(workdir: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads((workdir / "config.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    return record if isinstance(record, dict) and "data_fingerprint" in record else None
+        refuse_changed(workdir, earlier, record, "a finished run")
 
 
 def _differences(old: Any, new: Any, name: str = "config") -> list[str]:

@@ -3,17 +3,22 @@
 import hashlib
 import importlib.resources
 import json
+import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import platformdirs
 
 from bt_jax.core.atomic import atomic
+
+log = logging.getLogger(__name__)
 
 _CONTENTS = ".contents.json"
 
@@ -48,15 +53,32 @@ class Store:
     def folder(self, stage: str, key: str, build: Callable[[Path], None]) -> Path:
         """The stage's folder. If it is missing, `build` is given an empty one to fill."""
         folder = self.root / stage / key
-        if not self.has(stage, key):
+        if self.has(stage, key):
+            return folder
+        with self.lock(stage, key):
+            if self.has(stage, key):
+                return folder
             with atomic(folder) as draft:
                 draft.mkdir()
                 build(draft)
                 names = [str(path.relative_to(draft)) for path in draft.rglob("*")]
                 (draft / _CONTENTS).write_text(json.dumps(names))
-                if not self.has(stage, key):
+                if not self.has(stage, key):  # Some shared disks lock only within each machine.
                     shutil.rmtree(folder, ignore_errors=True)
         return folder
+
+    @contextmanager
+    def lock(self, stage: str, key: str) -> Iterator[None]:
+        """Lets one process at a time work on a stage. The system frees a killed holder's lock."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.root / "locks" / f"{stage}-{key}")
+        try:
+            held = lock.acquire(timeout=1)
+        except filelock.Timeout:
+            log.info("Waiting for another process, which is computing the same %s", stage)
+            held = lock.acquire()
+        with held:
+            yield
 
     def has(self, stage: str, key: str) -> bool:
         """Whether the stage is whole. Clusters purge old files one by one, and leave folders."""

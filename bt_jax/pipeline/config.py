@@ -12,11 +12,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from bt_jax.core.errors import UserError
+from bt_jax.pipeline.sweep.settings import add_sweep
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def load_config(spec: str, overrides: Mapping[str, str]) -> ConfigDict:
+def load_config(spec: str, overrides: Mapping[str, str], *, sweep: bool = False) -> ConfigDict:
     """`spec` is a file or a packaged config's name, and may end in ":variant"."""
     name, variant = _split_spec(spec)
     get_config = runpy.run_path(str(_find(name))).get("get_config")
@@ -26,15 +27,24 @@ def load_config(spec: str, overrides: Mapping[str, str]) -> ConfigDict:
         config = (get_config(variant) if variant else get_config()).lock()
     except (AttributeError, KeyError, TypeError) as error:  # How a ConfigDict refuses a setting.
         raise UserError(f"--config={spec}: {error}") from None
-    fields = dict(_fields(config))
+    if "sweep" in config and not sweep:
+        raise UserError(f"--config={spec} describes a sweep. Run: bt-jax sweep --config={spec}")
+    if sweep and "sweep" not in config:
+        add_sweep(config, {})
     for key, text in overrides.items():
-        if key not in fields:
-            near = difflib.get_close_matches(key, fields, n=1)
-            hint = f"Did you mean --config.{near[0]}?" if near else "See docs/commands.md."
-            raise UserError(f"--config.{key} is not a setting. {hint}")
-        section, field = fields[key]
+        section, field = find_setting(config, key, "--config.")
         section[field] = _parse(key, text, section.get_type(field), section[field])
     return config
+
+
+def find_setting(config: ConfigDict, key: str, prefix: str = "") -> tuple[ConfigDict, str]:
+    """The section and field that a dotted `key` names. Messages put `prefix` before a key."""
+    fields = dict(_fields(config))
+    if key not in fields:
+        near = difflib.get_close_matches(key, fields, n=1)
+        hint = f"Did you mean {prefix}{near[0]}?" if near else "See docs/commands.md."
+        raise UserError(f"{prefix}{key} is not a setting. {hint}")
+    return fields[key]
 
 
 def config_name(spec: str) -> str:
@@ -81,9 +91,11 @@ def _parse(key: str, text: str, kind: type, current: Any) -> Any:
     try:
         if kind is bool:
             return _TRUTHS[text.lower()]
+        if kind is dict:
+            return dict(ast.literal_eval(text))
         return kind(text) if kind in (str, int, float) else ast.literal_eval(text)
-    except (KeyError, ValueError, SyntaxError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}
+    except (KeyError, TypeError, ValueError, SyntaxError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number", dict: "a dict"}
         raise UserError(
             f"--config.{key} takes {wanted.get(kind, 'a Python value')}, not {text!r}."
         ) from None

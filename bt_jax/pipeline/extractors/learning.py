@@ -15,6 +15,7 @@ from scipy.special import log_softmax
 
 from bt_jax.core import devices
 from bt_jax.core.checkpoints import Checkpoints, load_arrays, save_arrays
+from bt_jax.core.curves import Curve, announce
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Feed
 from bt_jax.core.store import code_key, stage_key
@@ -84,18 +85,22 @@ def learn(
         [study.fingerprint, rows.train, rows.validation],
         [code_key("core", "data", "nets", "pipeline/extractors"), devices.describe()],
     )
+    curve = Curve(stage, key, config.train.epochs, [])
     with study.stopwatch.stage(stage) as lap:
         lap.device = "reused from the cache"
 
         def build(folder: Path) -> None:
             lap.device = devices.describe()
+            announce(curve)
             lesson = prepare()
-            history = _train(lesson, config, training, key)
+            history = _train(lesson, config, training, curve)
             save_arrays(folder / "weights", nnx.state(lesson.network))
             (folder / "history.json").write_text(json.dumps(history))
 
         folder = study.store.folder("networks", key, build)
-    return Learned(folder / "weights", json.loads((folder / "history.json").read_text()))
+    history = json.loads((folder / "history.json").read_text())
+    announce(curve._replace(history=history))
+    return Learned(folder / "weights", history)
 
 
 def restore(make: Callable[[], Network], weights: Path) -> Network:
@@ -123,7 +128,7 @@ def image_feed(config: "ConfigDict", training: "Training", view: View) -> Feed:
     return FEEDS[config.train.feed](plan)
 
 
-def _train(lesson: Lesson, config: "ConfigDict", training: "Training", key: str) -> History:
+def _train(lesson: Lesson, config: "ConfigDict", training: "Training", curve: Curve) -> History:
     rows = training.partition
     truth = training.study.dataset.labels[rows.validation]
 
@@ -141,6 +146,7 @@ def _train(lesson: Lesson, config: "ConfigDict", training: "Training", key: str)
             f"accuracy {last['validation_accuracy']:.1%}, {len(rows.train) / last['seconds']:,.0f} "
             f"images/s, about {to_go * last['seconds']:,.0f} s to go"
         )
+        announce(curve._replace(history=history))
 
     interval = 0 if devices.platform() == "cpu" else _GPU_CHECKPOINT_SECONDS
     recipe = Recipe(**{k: v for k, v in config.train.items() if k not in ("batch_size", "feed")})
@@ -152,5 +158,5 @@ def _train(lesson: Lesson, config: "ConfigDict", training: "Training", key: str)
         objective=lesson.objective,
         validate=validate,
         report=report,
-        checkpoints=Checkpoints(training.checkpoints / key, interval),
+        checkpoints=Checkpoints(training.checkpoints / curve.key, interval),
     )
