@@ -26,7 +26,7 @@ def random_map(image: UInt8[np.ndarray, "h w"], rng: np.random.Generator) -> Map
     """Smooth, and on the head: deleting background would be too easy to beat."""
     cells = Image.fromarray(rng.random((_RANDOM_CELLS, _RANDOM_CELLS), np.float32))
     heat = np.asarray(cells.resize(image.shape[::-1], Image.Resampling.BICUBIC))
-    return heat + (_blurred(image, np.ones(image.shape, bool)) > image.mean() / 2)
+    return heat + _head(image)
 
 
 def deletions(
@@ -40,14 +40,20 @@ def deletions(
     return [np.where(keep, image, _blurred(image, keep)) for keep in keeps]
 
 
-def rank_correlation(first: Map, second: Map) -> float:
-    """Spearman's, between two maps of one image. A flat map is like only another flat one."""
+def rank_correlation(image: UInt8[np.ndarray, "h w"], first: Map, second: Map) -> float:
+    """Spearman's, over the head: any two maps agree on the background. 0 if either is flat."""
     from scipy.stats import spearmanr
 
     step = max(1, min(first.shape) // _COARSE_SIDE)
-    pair = [np.nan_to_num(heat[::step, ::step]).ravel() for heat in (first, second)]
-    is_flat = [np.ptp(heat) == 0 for heat in pair]
-    return float(all(is_flat) if any(is_flat) else spearmanr(*pair).statistic)
+    head = _head(image)[::step, ::step]
+    pair = [np.nan_to_num(heat[::step, ::step][head]) for heat in (first, second)]
+    if any(len(np.unique(heat)) < 2 for heat in pair):
+        return 0.0
+    return float(spearmanr(*pair).statistic)
+
+
+def _head(image: np.ndarray) -> Bool[np.ndarray, "h w"]:
+    return _blurred(image, np.ones(image.shape, bool)) > image.mean()
 
 
 def _blurred(image: np.ndarray, keep: np.ndarray) -> UInt8[np.ndarray, "h w"]:

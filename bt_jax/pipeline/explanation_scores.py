@@ -92,8 +92,9 @@ class ExplanationScores:
         blind = replace(model, extractors=randomised(model.extractors, self._rng))
         _, extractions = blind.extract(pixels, table)
         blind_maps, _ = blind.maps(table, extractions, targets, shapes, self._method)
-        pairs = zip(maps, blind_maps, strict=True)
-        self._correlations += [rank_correlation(*pair) for pair in pairs if pair[0].any()]
+        for image, heat, blind_heat in zip(images, maps, blind_maps, strict=True):
+            if heat.any():
+                self._correlations.append(rank_correlation(image, heat, blind_heat))
 
         erased = []
         for image, heat in zip(images, maps, strict=True):

@@ -36,7 +36,9 @@ def test_a_random_map_is_hottest_on_the_head():
     assert first.argmax() != second.argmax()
 
 
-def test_rank_correlation():
-    heat = np.random.default_rng(0).random((70, 70))
-    others = [heat**3, -heat, 0 * heat, np.nan * heat]
-    assert [rank_correlation(heat, other) for other in others] == pytest.approx([1, -1, 0, 0])
+def test_maps_that_agree_only_on_the_background_are_not_alike():
+    image = np.pad(np.full((40, 40), 200, np.uint8), 10)
+    heat, other = np.random.default_rng(0).random((2, 60, 60)) * (image > 0)
+    actual = [rank_correlation(image, heat, one) for one in (heat**3, -heat, 0 * heat, other)]
+    assert actual == pytest.approx([1, -1, 0, 0], abs=0.15)
+    assert rank_correlation(image, heat, np.nan * heat) == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from bt_jax.evaluation.metrics import score
+from bt_jax.evaluation.metrics import score, score_patients
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.choice(3, 400, p=[0.6, 0.3, 0.1])
@@ -40,6 +40,15 @@ def test_intervals_are_binomial_and_copies_in_a_group_do_not_narrow_them():
         rows = np.repeat(np.arange(400), copies)
         bounds = score(LABELS[rows], PROBABILITIES[rows], rows, "abc")["intervals"]["accuracy"]
         assert bounds == pytest.approx([accuracy - margin, accuracy + margin], abs=0.008)
+
+
+def test_a_patient_is_scored_by_the_mean_of_their_slices_for_each_label():
+    sure = np.array([0.9, 0.4, 0.4, 0.2, 0.3, 0.45])
+    labels, patients = np.array([0, 0, 0, 1, 0, 1]), np.array([7, 7, 7, 7, 3, 5])
+    ours = score_patients(labels, np.stack([sure, 1 - sure], 1), patients, patients, "ab")
+    assert ours["confusion_matrix"] == [[1, 1], [0, 2]]
+    assert (ours["n_patients"], ours["n_images"], ours["all_slices_right"]) == (4, 6, 0.5)
+    assert ours["mean_slice_accuracy"] == pytest.approx((1 / 3 + 1 + 0 + 1) / 4)
 
 
 def test_what_one_class_and_one_group_cannot_show_is_null():

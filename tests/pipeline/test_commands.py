@@ -10,6 +10,7 @@ from PIL import Image
 
 import bt_jax
 from bt_jax.core.errors import UserError
+from bt_jax.core.tables import write_csv
 from bt_jax.main import main
 from tests.commands import read_csv, run_in_new_process
 from tests.pipeline.settings import metrics_of, probabilities
@@ -82,7 +83,7 @@ def test_maps_are_in_the_images_own_pixels_and_no_name_is_lost(cnn_run, manifest
         (tmp_path / "in" / str(i)).mkdir(parents=True)
         Image.open(source).resize((150, 90 + i)).save(tmp_path / "in" / str(i) / "same.png")
     maps = {}
-    for method in ("classifier", "classic"):
+    for method in ("hirescam", "classic"):
         out = tmp_path / method
         flags = [f"--workdir={cnn_run}", f"--output={out}", f"--method={method}"]
         assert main(["explain", str(tmp_path / "in"), *flags]) == 0
@@ -95,7 +96,7 @@ def test_maps_are_in_the_images_own_pixels_and_no_name_is_lost(cnn_run, manifest
             else:
                 assert heat[int(row["peak_y"]), int(row["peak_x"])] == heat.max() > 0.5
     assert len(maps) == 6
-    assert not np.allclose(maps["classifier", 0], maps["classic", 0], atol=0.05)
+    assert not np.allclose(maps["hirescam", 0], maps["classic", 0], atol=0.05)
 
 
 def test_lime_of_the_vote_is_the_weighted_sum_of_its_members(texture_run, tmp_path):
@@ -130,6 +131,28 @@ def test_evaluate_maps_classes_and_knows_its_training_images(cnn_run, tmp_path, 
     assert (copies["accuracy"], copies["n_images"]) == (np.mean(seen), 6)
 
 
+def test_evaluate_scores_several_classes_as_one(cnn_run, tmp_path, capsys):
+    rows = [row for row in read_csv(cnn_run / "split.csv") if row["split"] != "validation"][::5]
+    lines = [(row["path"], "no" if row["label"] == "notumor" else "yes") for row in rows]
+    write_csv(tmp_path / "data.csv", ("path", "label"), lines)
+    flags = ["evaluate", f"--workdir={cnn_run}", f"{tmp_path}/data.csv", f"--output={tmp_path}/o"]
+    assert main([*flags, "--class_map=no=notumor,yes=glioma+notumor"]) == 1
+    assert "'notumor' two meanings" in capsys.readouterr().err
+    assert main([*flags, "--class_map=no=notumor,yes=Glioma+meningioma,yes=pituitary"]) == 0
+    metrics, made = metrics_of(tmp_path / "o"), read_csv(tmp_path / "o" / "predictions.csv")
+    tumour = "glioma+meningioma+pituitary"
+    assert metrics["classes"] == [tumour, "notumor"]
+    none = bt_jax.load(cnn_run).predict_proba([row["path"] for row in made])[:, 2]
+    is_judged = np.array(["unfamiliar" not in row["flag"] for row in made])
+    np.testing.assert_allclose(probabilities(made)[is_judged, 1], none[is_judged], atol=1e-7)
+    unseen = {row["path"] for row in rows if row["split"] == "test" and row["label"] != "notumor"}
+    found = [row["predicted"] == tumour for row in made if row["path"] in unseen]
+    assert metrics["subsets"]["without_copy_in_training"]["per_class"][tumour] == {
+        "accuracy": np.mean(found),
+        "n_images": len(unseen),
+    }
+
+
 @pytest.mark.parametrize(
     ("command", "output"),
     [
@@ -144,6 +167,20 @@ def test_no_command_writes_over_a_run(command, output, cnn_run, manifest, capsys
         main([command, f"--workdir={cnn_run}", str(manifest), f"--output={cnn_run / output}"]) == 1
     )
     assert "would overwrite a run's files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "output"),
+    [
+        ("predict", "a.csv", "a.csv"),
+        ("predict", "a_studies.csv", "a.csv"),
+        ("explain", "explanations.csv", ""),
+    ],
+)
+def test_no_command_writes_over_its_input(command, name, output, cnn_run, tmp_path, capsys):
+    mine = shutil.copy(cnn_run / "split.csv", tmp_path / name)
+    assert main([command, f"--workdir={cnn_run}", str(mine), f"--output={tmp_path / output}"]) == 1
+    assert "is also an input" in capsys.readouterr().err
 
 
 def test_evaluate_replaces_no_file_of_the_users(cnn_run, tmp_path):

@@ -27,6 +27,7 @@ from tests.pipeline.settings import CNN, TEXTURE, metrics_of, train
         ("--config=configs/none.py", "one of cnn_xgb, texture_igwo"),
         ("--config=cnn_xgb:papre", "no variant 'papre'"),
         ("--config.grids.xgboost.n_estimators=0,10", "--config.grids.xgboost.n_estimators"),
+        ("--config.trust.coverage=90", "--config.trust.coverage is 90"),
         ("--wrokdir=x", "--wrokdir"),
     ],
 )

@@ -26,7 +26,7 @@ class Page(HTMLParser):
             *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
             *("--disable-background-networking", "--disable-component-update"),
             *["--no-sandbox"] * (os.geteuid() == 0),
-            *(f"--user-data-dir={scratch}/profile", "--window-size=1200,2400", "--dump-dom"),
+            *(f"--user-data-dir={scratch}/profile", "--window-size=1200,4000", "--dump-dom"),
             f"--screenshot={scratch}/page.png",
         ]
         self.feed(
@@ -47,6 +47,13 @@ class Page(HTMLParser):
 def test_it_stands_alone_and_shows_the_runs_figures(any_run, tmp_path):
     page, metrics = Page(any_run / "report.html", tmp_path), metrics_of(any_run)
     expected = [f"{metrics['accuracy']:.1%}", "not a medical device", "Confusion matrix", "Wrong"]
+    expected += [
+        "Reliability",
+        f"{metrics['calibration']['error']:.3f}",
+        "Each patient",
+        "Deletion",
+    ]
+    expected += metrics["notes"]
     expected += [*metrics["timings"], *metrics["split"]["notes"]]
     expected += ["Convergence", "LIME", "SHAP"] if "selection" in metrics else ["Training curves"]
     assert [text for text in expected if text not in page.text] == []
