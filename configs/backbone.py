@@ -17,7 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.extractors = "backbone"
     config.classifier.members = "softmax"
-    config.train.update(feed="device", label_smoothing=0.0)
+    config.train.update(feed="device", learning_rate=3e-4, label_smoothing=0.0)
     if variant in ARCHITECTURES:
         config.backbone.update(name=variant, size=128)
     elif variant:

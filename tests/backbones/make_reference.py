@@ -10,13 +10,12 @@ import json
 import tempfile
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
 from bt_jax.nets.backbones.loading import load_backbone
-from bt_jax.nets.backbones.network import Backbone
+from bt_jax.nets.inference import Inference
 
 REFERENCE = Path(__file__).with_name("reference.json")
 DOWNLOADED = [DINOV2, "densenet121", "efficientnet_b0", "inception_v3", "mobilenet_v2", "resnet50"]
@@ -75,7 +74,7 @@ def main():
             expected = _by_pytorch(name, folder)
             weights = None if name in DOWNLOADED else folder
             backbone = load_backbone(name, SIZE, weights, Store(cache_folder()), seed=0)
-        actual = np.asarray(jax.jit(Backbone.trunk)(backbone, picture()[None]).features[0])
+        actual = Inference(backbone, ("features",)).outputs(picture()[None])[0]
         print(f"{name}: {np.abs(actual - expected).max() / np.abs(expected).max():.0e}")
         if name in DOWNLOADED:
             recorded[name] = [float(f"{value:.6g}") for value in summary(expected)]

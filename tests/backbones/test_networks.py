@@ -11,10 +11,11 @@ from bt_jax.nets.backbones import windows
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES
 from bt_jax.nets.backbones.convnet import ConvNet, Step
 from bt_jax.nets.backbones.loading import RANDOM, load_backbone
-from bt_jax.nets.backbones.network import Backbone, Head
+from bt_jax.nets.backbones.network import Backbone, Classifier, Head
 from bt_jax.nets.inference import Inference
 from bt_jax.nets.weights import weights_folder
 from bt_jax.pipeline.extractors.backbone import BackboneExtractor
+from bt_jax.pipeline.extractors.backbone_reading import read
 from tests.backbones.make_reference import DOWNLOADED, REFERENCE, SIZE, picture, summary
 
 # What Keras's `summary` prints as trainable, without the top.
@@ -40,14 +41,16 @@ def test_features_match_pytorch_and_maps_find_what_differs(name):
     healthy = np.full((SIZE, SIZE), 90, np.uint8)
     spotted = healthy.copy()
     spotted[16:52, 84:120] = picture()[:36, :36]
-    features = inference.outputs(np.stack([picture(), healthy, spotted]))
+    features, activations = read(inference, np.stack([picture(), healthy, spotted]))
     expected = json.loads(REFERENCE.read_text())[name]
     np.testing.assert_allclose(summary(features[0]), expected, atol=1e-3 * np.abs(expected).max())
 
     head = Head(features[1:], 2)
     head.kernel.set_value(np.outer((features[2] - features[1]) / head.scale[...], [-1, 1]))
     settings = {"size": SIZE, "n_classes": 2, "learns": True, "pretrained": True}
-    columns, locate = BackboneExtractor(head, backbone, inference, settings).extract(spotted[None])
+    usual = activations[1].astype(np.float32)
+    extractor = BackboneExtractor(Classifier(backbone, head), inference, usual, settings)
+    columns, locate = extractor.extract(spotted[None])
     assert columns[0, -1] > columns[0, -2]
     (heat,) = locate(np.eye(1, columns.shape[1], columns.shape[1] - 1, np.float32), False)
     quarters = heat.reshape(2, SIZE // 2, 2, SIZE // 2).sum((1, 3))
@@ -58,8 +61,8 @@ def test_features_match_pytorch_and_maps_find_what_differs(name):
 def test_other_networks_have_their_published_sizes(name):
     backbone = load(name)
     assert sum(weight.size for weight in jax.tree.leaves(backbone)) == PARAMETERS[name]
-    features, cells = jax.eval_shape(Backbone.trunk, backbone, np.zeros((1, 224, 224)))
-    assert features.shape == (1, backbone.width) and cells.shape == (1, 7, 7, backbone.width)
+    activations = jax.eval_shape(Backbone.trunk, backbone, np.zeros((1, 224, 224)))
+    assert activations.shape == (1, 7 * 7, backbone.width)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,7 @@ def test_other_networks_have_their_published_sizes(name):
 )
 def test_convolutions_and_their_gradients_match_flax(shape, stride, padded):
     rng = np.random.default_rng(0)
-    x, kernel = (rng.standard_normal(one, np.float32) for one in [(2, 10, 9, 4), shape])
+    x, kernel = (rng.standard_normal(one, np.float32) for one in [(2, 10, 11, 4), shape])
     margins = [(side // 2 * padded,) * 2 for side in shape[:2]]
     layer = nnx.Conv(
         4, shape[3], shape[:2], stride, padding=margins, feature_group_count=4 // shape[2],

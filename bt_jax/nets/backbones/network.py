@@ -1,19 +1,21 @@
-"""What all backbones have in common: features, cells for Grad-CAM, and a softmax head."""
+"""What all backbones have in common: a trunk, pooled features, and a softmax head."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, BFloat16, Float
+from jaxtyping import Array, Float
 
 from bt_jax.core import devices
 from bt_jax.nets.backbones.convnet import ConvNet
 from bt_jax.nets.dinov2 import PATCH, Dinov2
 
 Body = ConvNet | Dinov2
+# The cells of a square grid, row by row. In DINOv2, the class token comes before them.
+Activations = Float[Array, "image place channel"]
 
 _GROUP = 4  # Images that a core takes at once: few enough for its cache.
 
@@ -22,30 +24,24 @@ class Fixed(nnx.Variable):
     """A weight that training leaves alone."""
 
 
-class Reading(NamedTuple):
-    features: Float[Array, "image feature"]
-    # The first features are their means. They only serve maps, so half the bits are enough.
-    cells: BFloat16[Array, "image cell cell channel"]
-
-
 class Backbone(nnx.Module):
+    """Its trunk ends where Grad-CAM looks: at a CNN's last map, or before DINOv2's last block."""
+
     def __init__(self, body: Body) -> None:
         self.body = body
 
-    def trunk(self, images: Float[Array, "image size size"], group: int = _GROUP) -> Reading:
+    def trunk(self, images: Float[Array, "image size size"], group: int = _GROUP) -> Activations:
         if devices.platform() != "cpu":
-            return _read(self.body, images)
-        graph, weights = nnx.split(self.body)
+            return _activations(self.body, images)
         group = math.gcd(group, len(images) // devices.mesh().size or 1, len(images))
-        readings = devices.map_images(
-            lambda weights, some: _read(nnx.merge(graph, weights), some),
-            weights,
-            images.reshape(-1, group, *images.shape[1:]),
-        )
-        return jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), readings)
+        groups = images.reshape(-1, group, *images.shape[1:])
+        return jax.lax.collapse(devices.map_images(_activations, self.body, groups), 0, 2)
 
-    def head(self, reading: Reading) -> dict[str, Array]:
-        return {"features": reading.features}
+    def head(self, activations: Activations) -> dict[str, Array]:
+        if not isinstance(body := self.body, Dinov2):
+            return {"features": activations.mean(1)}
+        tokens = body.normalise(body.advance(activations, body.depth - 1, body.depth))
+        return {"features": jnp.hstack([tokens[:, 1:].mean(1), tokens[:, 0]])}
 
     @property
     def width(self) -> int:
@@ -97,15 +93,11 @@ class Classifier(nnx.Module):
 
     def __call__(self, images: Float[Array, "image size size"], key: Array) -> Array:
         # In groups, all that the gradient needs would be copied out of the loop and back.
-        return self.head(self.backbone.trunk(images, group=len(images)).features)
+        activations = self.backbone.trunk(images, group=len(images))
+        return self.head(self.backbone.head(activations)["features"])
 
 
-def _read(body: Body, images: Float[Array, "image size size"]) -> Reading:
+def _activations(body: Body, images: Float[Array, "image size size"]) -> Activations:
     if isinstance(body, Dinov2):
-        tokens = body(images)
-        cells = tokens[:, 1:].reshape(len(images), body.cells, body.cells, -1)
-        features = jnp.hstack([cells.mean((1, 2)), tokens[:, 0]])
-    else:
-        cells = body(images)
-        features = cells.mean((1, 2))
-    return Reading(features, cells.astype(jnp.bfloat16))
+        return body.advance(body.embed(images), 0, body.depth - 1)
+    return jax.lax.collapse(body(images), 1, 3)

@@ -18,6 +18,8 @@ from bt_jax.core import devices
 Maps = Float[Array, "image h w channel"]
 Kernel = Float[Array, "h w channel filter"]  # With one channel, it is depthwise.
 
+_SMALL_MAP = 10  # Up to this side, a matrix product is faster than XLA's convolution.
+
 
 def convolve(x: Maps, kernel: Kernel, stride: int, padded: bool) -> Maps:
     x = _pad(x, kernel.shape[:2], padded, 0)
@@ -46,11 +48,14 @@ def _by_xla(x: Maps, kernel: Kernel, stride: int) -> Maps:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _on_cpu(x: Maps, kernel: Kernel, stride: int) -> Maps:
-    if kernel.shape[2] > 1:
+    is_depthwise = kernel.shape[2] == 1
+    if not is_depthwise and min(x.shape[1:3]) > _SMALL_MAP:
         return _by_xla(x, kernel, stride)
-    shifts = _shifts(x, kernel.shape[:2], stride)
-    taps = kernel.reshape(len(shifts), -1)
-    return functools.reduce(operator.add, map(operator.mul, shifts, taps))
+    shifts, taps = _shifts(x, kernel.shape[:2], stride), kernel.reshape(-1, kernel.shape[3])
+    if is_depthwise:
+        return functools.reduce(operator.add, map(operator.mul, shifts, taps))
+    patches = jnp.concatenate(shifts, axis=-1)
+    return (patches.reshape(-1, len(taps)) @ taps).reshape(*patches.shape[:3], -1)
 
 
 def _backward(stride: int, saved: tuple[Maps, Kernel], slopes: Maps) -> tuple[Maps, Kernel]:

@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Array
 
 from bt_jax.core.checkpoints import save_arrays
 from bt_jax.core.errors import UserError
 from bt_jax.core.store import stage_key
 from bt_jax.core.training import History
 from bt_jax.core.views import View
-from bt_jax.explain.gradcam import grad_cam, spread_cells
+from bt_jax.explain.gradcam import spread_cells
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
 from bt_jax.nets.backbones.convnet import ConvNet
 from bt_jax.nets.backbones.loading import RANDOM, load_backbone
@@ -26,6 +24,7 @@ from bt_jax.nets.dinov2 import Dinov2
 from bt_jax.nets.inference import Inference
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning
+from bt_jax.pipeline.extractors.backbone_maps import evidence
 from bt_jax.pipeline.extractors.backbone_reading import read, read_study
 from bt_jax.pipeline.extractors.backbone_training import fine_tune, train_head
 from bt_jax.pipeline.limits import check_choices, check_ranges
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LARGEST = 518  # The largest side that any of them was trained on.
+_EXAMPLES = 256  # Enough images for a mean.
 
 
 class BackboneExtractor:
@@ -45,12 +45,13 @@ class BackboneExtractor:
     has_map: ClassVar[bool] = True
 
     def __init__(
-        self, head: Head, backbone: Backbone, inference: Inference, settings: dict[str, Any]
+        self, network: Classifier, inference: Inference, usual: np.ndarray, settings: dict[str, Any]
     ) -> None:
-        self.network, self._inference = Classifier(backbone, head), inference
+        """`usual` holds the trunk's mean activations over training images."""
+        self.network, self._inference, self.usual = network, inference, usual
         self.settings, self.learns = settings, settings["learns"]
         self.view = View(settings["size"])
-        self.names = [f"backbone_{i}" for i in range(backbone.width)]
+        self.names = [f"backbone_{i}" for i in range(network.backbone.width)]
         self.names += [f"{LOGIT}_{i}" for i in range(settings["n_classes"])]
         self.key = ""
         self.history: History = []
@@ -75,8 +76,9 @@ class BackboneExtractor:
 
     @classmethod
     def fit(cls, config: "ConfigDict", training: "Training") -> Self:
-        study, chosen = training.study, config.backbone
-        with study.stopwatch.stage("Loading weights"):
+        study, chosen, view = training.study, config.backbone, View(config.backbone.size)
+        pretrained = chosen.weights != RANDOM
+        with study.stopwatch.stage("Loading weights" if pretrained else "Drawing random weights"):
             backbone = load_backbone(
                 chosen.name, chosen.size, chosen.weights, study.store, config.seed
             )
@@ -84,7 +86,7 @@ class BackboneExtractor:
         def read_all(backbone: Backbone) -> tuple[Inference, str, np.ndarray]:
             inference = Inference(backbone, ("features",))
             key = learning.network_key(backbone, [backbone.body.settings, chosen.size])
-            return inference, key, read_study(inference, key, study, View(chosen.size))
+            return inference, key, read_study(inference, key, study, view)
 
         inference, key, features = read_all(backbone)
         head, history = train_head(features, key, config, training)
@@ -96,27 +98,28 @@ class BackboneExtractor:
         settings = {
             "name": chosen.name,
             "size": chosen.size,
-            "pretrained": chosen.weights != RANDOM,
+            "pretrained": pretrained,
             "n_classes": len(study.dataset.classes),
             # Frozen features owe nothing to the labels, and only softmax reads the head.
             "learns": chosen.tuned > 0 or "softmax" in members,
         }
-        extractor = cls(head, backbone, inference, settings)
+        rows = training.partition.train
+        _, some = read(inference, study.decoded.pixels[view][rows[:: 1 + len(rows) // _EXAMPLES]])
+        usual = np.mean(some, axis=0, dtype=np.float32)
+        extractor = cls(Classifier(backbone, head), inference, usual, settings)
         extractor.key = stage_key(key, learning.network_key(head, settings))
         extractor.history = history
         return extractor
 
     def extract(self, pixels: np.ndarray) -> Extraction:
-        features, cells = read(self._inference, pixels)
+        features, activations = read(self._inference, pixels)
         head, backbone = self.network.head, self.network.backbone
 
         def locate(slopes: np.ndarray, average: bool) -> Iterator[np.ndarray]:
-            # The cells are pooled by their mean, so averaging the gradients would change nothing.
             direct, of_logits = np.hsplit(slopes, [backbone.width])
-            centres = backbone.cell_centres(len(cells[0]))
-            for one, pulls in zip(cells, direct + of_logits @ head.slopes.T, strict=True):
-                evidence = np.asarray(_evidence(one, head.mean.get_value(), pulls))
-                yield spread_cells(evidence, centres, self.view.size)
+            slopes = direct + of_logits @ head.slopes.T
+            for cells in evidence(backbone, activations, self.usual, slopes, average):
+                yield spread_cells(cells, backbone.cell_centres(len(cells)), self.view.size)
 
         return Extraction(np.hstack([features, head(features)]), locate)
 
@@ -124,6 +127,7 @@ class BackboneExtractor:
         settings = {**self.settings, "body": self.network.backbone.body.settings}
         (folder / "settings.json").write_text(json.dumps(settings))
         save_arrays(folder / "weights", nnx.state(self.network))
+        np.save(folder / "usual.npy", self.usual)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -136,12 +140,4 @@ class BackboneExtractor:
 
         network = learning.restore(make, folder / "weights")
         inference = Inference(network.backbone, ("features",))
-        return cls(network.head, network.backbone, inference, settings)
-
-
-@jax.jit
-def _evidence(cells: Array, usual: Array, slopes: Array) -> Array:
-    """Grad-CAM of how the cells depart from the usual. DINOv2's class token has no place in it."""
-    channels = cells.shape[-1]
-    departures = (cells - usual[:channels])[None]
-    return grad_cam(lambda x: x.mean((1, 2)), departures, slopes[None, :channels], average=False)[0]
+        return cls(network, inference, np.load(folder / "usual.npy"), settings)

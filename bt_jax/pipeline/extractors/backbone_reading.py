@@ -29,14 +29,18 @@ _STORED = WeakKeyDictionary()
 
 
 def read(inference: Inference, pixels: Pixels) -> tuple[Features, list[np.ndarray]]:
-    """Features, and each image's cells. They come from the store if it has all these images."""
+    """Features, and each image's activations. They come from the store if it has all these images.
+
+    The activations only serve maps, so they are kept in half the bits.
+    """
     if inference in _STORED:
-        places, features, cells = _STORED[inference]
+        places, features, activations = _STORED[inference]
         rows = [places.get(_digest(image), -1) for image in pixels]
         if -1 not in rows:
-            return features[rows], [cells[row] for row in rows]
-    features, readings = inference.run(pixels)
-    return features, [one for _, cells in readings for one in np.asarray(cells)][: len(pixels)]
+            return features[rows], [activations[row] for row in rows]
+    features, batches = inference.run(pixels)
+    halved = [one for batch in batches for one in np.asarray(batch).astype(jnp.bfloat16)]
+    return features, halved[: len(pixels)]
 
 
 def read_study(inference: Inference, key: str, study: "Study", view: View) -> Features:
@@ -49,20 +53,24 @@ def read_study(inference: Inference, key: str, study: "Study", view: View) -> Fe
             lap.device = devices.describe()
             tables = []
             bar = progress(None, "Backbone", total=len(pixels))
-            with bar, (folder / "cells.raw").open("wb") as file:
+            with bar, (folder / "activations.raw").open("wb") as file:
                 for start in range(0, len(pixels), _CHUNK):
-                    features, cells = read(inference, pixels[start : start + _CHUNK])
+                    features, activations = read(inference, pixels[start : start + _CHUNK])
                     tables.append(features)
-                    file.write(np.stack(cells).tobytes())
-                    bar.update(len(cells))
-            np.savez(folder / "table.npz", features=np.vstack(tables), shape=cells[0].shape)
+                    file.write(np.stack(activations).tobytes())
+                    bar.update(len(activations))
+            np.savez(folder / "table.npz", features=np.vstack(tables), shape=activations[0].shape)
 
         key = stage_key(key, view.size, study.decoded.key, code_key("core", "data"))
         folder = study.store.folder("readings", key, build)
         with np.load(folder / "table.npz") as table:
             features, shape = table["features"], (len(pixels), *table["shape"])
-        cells = np.memmap(folder / "cells.raw", jnp.bfloat16, "r", shape=shape)
-        _STORED[inference] = {_digest(one): i for i, one in enumerate(pixels)}, features, cells
+        activations = np.memmap(folder / "activations.raw", jnp.bfloat16, "r", shape=shape)
+        _STORED[inference] = (
+            {_digest(one): i for i, one in enumerate(pixels)},
+            features,
+            activations,
+        )
     return features
 
 

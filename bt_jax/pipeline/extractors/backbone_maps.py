@@ -1,0 +1,52 @@
+"""Grad-CAM for a backbone, from activations that may have been stored."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from bt_jax.core import devices
+from bt_jax.explain.gradcam import grad_cam
+from bt_jax.nets.backbones.network import Backbone
+
+_BATCH = 32
+
+
+def evidence(
+    backbone: Backbone,
+    activations: list[np.ndarray],
+    usual: Float[np.ndarray, "place channel"],
+    slopes: Float[np.ndarray, "image feature"],
+    average: bool,
+) -> Iterator[Float[np.ndarray, "cell cell"]]:
+    """Where each image's departure from `usual` raises `sum(slopes * features)`.
+
+    Much of a cell's value only says where the cell is, which is no evidence for any class.
+    """
+    for start in range(0, len(slopes), _BATCH):
+        rows = np.arange(start, start + devices.padded_size(_BATCH)) % len(slopes)
+        batch = np.stack([activations[row] for row in rows]), slopes[rows].astype(np.float32)
+        maps = np.asarray(_compile(average)((backbone, usual), batch))
+        yield from maps[: min(_BATCH, len(slopes) - start)]
+
+
+@functools.cache
+def _compile(average: bool) -> Callable[..., Array]:
+    @jax.default_matmul_precision("highest")
+    def of_image(shared: tuple[Backbone, Array], image: tuple[Array, Array]) -> Array:
+        backbone, usual = shared
+        activations, slopes = image[0].astype(usual.dtype), image[1]
+        side = math.isqrt(len(usual))
+        grid = slice(-(side**2), None)
+
+        def features(departures: Array) -> Array:
+            cells = usual[grid] + departures.reshape(side**2, -1)
+            return backbone.head(activations.at[grid].set(cells)[None])["features"]
+
+        departures = (activations - usual)[grid].reshape(1, side, side, -1)
+        return grad_cam(features, departures, slopes[None], average=average)[0]
+
+    return devices.jit(functools.partial(devices.map_images, of_image))
