@@ -7,10 +7,13 @@ BIN := $(VENV)/bin
 CUDA := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cuda)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test test-gpu lint bench
+.PHONY: run sweep test test-gpu lint bench
 
 run: $(VENV)/installed-plain
 	$(BIN)/python -m bt_jax.main --config=configs/cnn_xgb.py $(ARGS)
+
+sweep: $(VENV)/installed-sweep
+	$(BIN)/python -m bt_jax.main sweep --config=configs/sweep.py $(ARGS)
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
@@ -32,6 +35,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-plain: TARGET := .$(if $(CUDA),[cuda])
+$(VENV)/installed-sweep: TARGET := .[sweep$(CUDA)]
 $(VENV)/installed-dev: TARGET := .[dev,all$(CUDA)]
 $(VENV)/installed-bench: TARGET := .[bench$(CUDA)]
 $(VENV)/installed-%: pyproject.toml setup.py constraints.txt | $(BIN)/python

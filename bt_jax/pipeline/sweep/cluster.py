@@ -16,6 +16,7 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.extras import require
 
 _OBJECT_STORE_BYTES = 100 << 20  # Trials exchange files. Ray would set aside 30% of the memory.
+_SECRET = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # Ray reads it once.
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or `uv run` would upload the folder, scans included.
@@ -25,7 +26,7 @@ _QUIET = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
 # Without this Ray swaps 127.0.0.1 for the machine's network address, which it finds by opening a
-# socket to a public one. It is read when Ray is imported.
+# socket to a public one.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
@@ -64,19 +65,22 @@ def connection(address: str | None) -> Iterator[None]:
 def private_nodes() -> Iterator[None]:
     """Nodes started in the block listen on loopback, need a secret, and contact nobody."""
     # Ray's sockets go here, and their paths must be short, which a user's TMPDIR may not be.
-    with tempfile.TemporaryDirectory(
-        prefix="ray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"), ignore_cleanup_errors=True
-    ) as scratch:
-        secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        with mock.patch.dict(os.environ, _QUIET | _LOOPBACK | secret | {"RAY_TMPDIR": scratch}):
-            node = require("ray._private.node", "sweep").Node
-            # Even with the dashboard and usage reports off, the API server asks three clouds'
-            # metadata services where it is, and no setting stops it. Neither it nor the
-            # autoscaler's monitor is needed. If Ray renames them, nothing starts.
-            with mock.patch.multiple(
-                node, start_api_server=mock.DEFAULT, start_monitor=mock.DEFAULT
-            ):
-                yield
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")
+    with (
+        tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as own,
+        mock.patch.dict(os.environ, _QUIET | _LOOPBACK | _SECRET, RAY_TMPDIR=own),
+    ):
+        require("ray", "sweep")
+        # Even with the dashboard and usage reports off, the API server asks three clouds' metadata
+        # services where it is, and no setting stops it. Neither it nor the autoscaler's monitor is
+        # needed. Should Ray rename any of these, the patch fails and nothing starts.
+        with (
+            mock.patch("ray._private.node.Node.start_api_server"),
+            mock.patch("ray._private.node.Node.start_monitor"),
+            # The same as _LOOPBACK, for a process that had imported Ray already.
+            mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        ):
+            yield
 
 
 def share_out(
