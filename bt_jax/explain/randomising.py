@@ -14,6 +14,7 @@ def randomised(holder: Holder, rng: np.random.Generator) -> Holder:
     """A copy in which every weight matrix and kernel is noise of the same size.
 
     It finds them in pytrees, Flax modules among them, and in the attributes of bt_jax's objects.
+    All else is shared with the original, so `holder` must keep no cache of its outputs.
     """
 
     def redraw(leaf: Any) -> Any:

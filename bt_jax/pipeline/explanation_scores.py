@@ -1,9 +1,11 @@
 """Three tests of a model's explanations: against masks, by deletion, and with random weights."""
 
 import functools
+import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from bt_jax.evaluation.calibration import temper
 from bt_jax.evaluation.localisation import deletions, locate_lesion, random_map, rank_correlation
 from bt_jax.explain.randomising import randomised
 from bt_jax.pipeline.attribution import BEST_METHOD, Attribution
+from bt_jax.pipeline.extractors import Extractor
 from bt_jax.pipeline.model import Model
 
 SHARES = (0.02, 0.05, 0.1, 0.2)  # Of the pixels or features, deleted.
@@ -89,7 +92,7 @@ class ExplanationScores:
         maps = list(model.maps(table, extractions, targets, shapes, self._method)[0])
 
         # The same classes and slopes, so that nothing but the weights can change the maps.
-        blind = replace(model, extractors=randomised(model.extractors, self._rng))
+        blind = replace(model, extractors=[self._blinded(one) for one in model.extractors])
         _, extractions = blind.extract(pixels, table)
         blind_maps, _ = blind.maps(table, extractions, targets, shapes, self._method)
         for image, heat, blind_heat in zip(images, maps, blind_maps, strict=True):
@@ -102,6 +105,12 @@ class ExplanationScores:
             for order in (heat + 1e-6 * chance, chance):  # Where a map is flat, chance decides.
                 erased += deletions(image, order, SHARES)
         self._add_curves(model, table, model.extract(model.in_views(erased))[0], targets)
+
+    def _blinded(self, extractor: Extractor) -> Extractor:
+        """It is saved and loaded first: one fresh from training may write to the shared cache."""
+        with tempfile.TemporaryDirectory() as folder:
+            extractor.save(Path(folder))
+            return randomised(extractor.load(Path(folder)), self._rng)
 
     def _probe_features(self, model: Model, images: list[np.ndarray]) -> None:
         table, _ = model.extract(model.in_views(images))

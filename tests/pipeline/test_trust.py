@@ -103,12 +103,21 @@ class Pointer(texture.TextureExtractor):
     learns = has_map = own_map = True
     notes = ("It has random weights.",)
     passes = 0
+    cache = None
 
     def __init__(self, **settings):
         super().__init__(**settings)
         self.names, self.key = [*(f"logit_{i}" for i in range(4)), "pointer_0"], "pointer"
+        self.weights = np.eye(2)
+
+    @classmethod
+    def fit(cls, config, training):
+        fitted = super().fit(config, training)
+        fitted.cache = "tied to the trained weights"
+        return fitted
 
     def extract(self, pixels):
+        assert self.cache is None or (self.weights == np.eye(2)).all()
         Pointer.passes += len(pixels)
         return Extraction(np.float32(pixels[:, 24, 22:27] / 50), lambda *_: pixels / 255)
 
