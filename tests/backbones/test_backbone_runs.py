@@ -18,6 +18,7 @@ from bt_jax.pipeline.study import Training, open_training_study, split_study
 from tests.commands import read_csv
 from tests.pipeline.settings import metrics_of, probabilities, train
 
+CONFIG = "configs/backbone.py"
 WIDTH = 16
 
 
@@ -56,11 +57,11 @@ def settings(weights):
 
 
 def flags(weights):
-    return ["--config=backbone", *(f"--config.{k}={v}" for k, v in settings(weights).items())]
+    return [f"--config={CONFIG}", *(f"--config.{k}={v}" for k, v in settings(weights).items())]
 
 
 def fit(manifest, weights, tmp_path, changes):
-    config = load_config("backbone", {"data.path": str(manifest), **settings(weights), **changes})
+    config = load_config(CONFIG, {"data.path": str(manifest), **settings(weights), **changes})
     study = open_training_study(config)
     extractor = BackboneExtractor.fit(
         config, Training(study, split_study(study, config).final, tmp_path)

@@ -56,7 +56,7 @@ def _untrained(name: str, size: int, store: Store, seed: int) -> Body:
     body: Body
     if name == DINOV2:
         body = Dinov2(size, width=384, depth=12, heads=6, products="float32")
-        scales = [body.scale]
+        scales: list[nnx.Param] = [body.scale]
     else:
         body = ConvNet(_steps(name, store), colours=[[0.5] * 3] * 2)
         pairs = zip(body.steps, body.weights, strict=True)

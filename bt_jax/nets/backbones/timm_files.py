@@ -33,7 +33,7 @@ def load_timm(folder: Path, architecture: Architecture, steps: Sequence[Step]) -
             f"Give weights like those of {architecture.weights}."
         )
     saved = require("safetensors.numpy", "pretrained").load_file(folder / "model.safetensors")
-    layers = defaultdict(deque[str])
+    layers: dict[tuple[int, ...], deque[str]] = defaultdict(deque)
     names = [name.removesuffix(".weight") for name in saved if name.endswith(".weight")]
     for name in sorted(names, key=_order):
         if not name.startswith(_CLASSIFIERS):

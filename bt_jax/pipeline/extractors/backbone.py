@@ -105,7 +105,7 @@ class BackboneExtractor:
         }
         rows = training.partition.train
         _, some = read(inference, study.decoded.pixels[view][rows[:: 1 + len(rows) // _EXAMPLES]])
-        usual = np.mean(some, axis=0, dtype=np.float32)
+        usual = np.asarray(some, np.float32).mean(0)
         extractor = cls(Classifier(backbone, head), inference, usual, settings)
         extractor.key = stage_key(key, learning.network_key(head, settings))
         extractor.history = history
