@@ -99,7 +99,7 @@ class Model:
             pixels = self.in_views([one.pixels for one in chunk])
             doubts = self._doubts(pixels, [one.blank for one in chunk])
             votes = self.poll(pixels)[:, -1]
-            parts.append(self.trust.judge(votes, doubts.any(1), self._merging).probabilities)
+            parts.append(self.trust.judge(votes, doubts, self._merging).probabilities)
         return np.concatenate(parts)
 
     def explain(self, images: Any, method: str = DEFAULT_METHOD) -> list[Explanation]:
@@ -128,7 +128,7 @@ class Model:
         """Probabilities and maps for images already in `views`. Attributions are slower."""
         table, extractions = self.extract(pixels, known)
         votes, doubts = self.vote.predict_proba(table), self._doubts(pixels, blank)
-        probabilities, sets = self.trust.judge(votes, doubts.any(1), self._merging)
+        probabilities, sets = self.trust.judge(votes, doubts, self._merging)
         winners = probabilities.argmax(1)
         targets = (votes * self._merging.T[winners]).argmax(1)
         attributions: list[list[Attribution]] = [[] for _ in targets]

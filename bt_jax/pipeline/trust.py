@@ -43,7 +43,7 @@ class Trust:
     def judge(
         self,
         votes: Float[np.ndarray, "row class"],
-        is_doubted: Bool[np.ndarray, " row"],
+        doubts: Bool[np.ndarray, "row doubt"],
         merging: Bool[np.ndarray, "class merged"],
     ) -> Verdicts:
         """A doubted row's probabilities are nearly even, in the same order, and its set is full."""
@@ -51,9 +51,9 @@ class Trust:
         sets = prediction_sets(probabilities, self.threshold)
         probabilities = probabilities @ merging
         sets = (sets @ merging) | prediction_sets(probabilities, 1)
-        even = 1 / probabilities.shape[1]
+        even, is_doubted = 1 / probabilities.shape[1], doubts.any(1)
         probabilities[is_doubted] = even + _TRACE * (probabilities[is_doubted] - even)
-        return Verdicts(probabilities, sets | is_doubted[:, None])
+        return Verdicts(probabilities, sets | doubts.any(1, keepdims=True))
 
     def save(self, folder: Path) -> None:
         settings = asdict(self)

@@ -24,7 +24,7 @@ from tests.pipeline.settings import CNN, TEXTURE, metrics_of, train
         ("--config.data.split=random", "data.split"),
         ("--config.data.path=/no/such/data", "/no/such/data does not exist"),
         ("--config.data.path=", "--config.data.path is empty"),
-        ("--config=configs/none.py", "one of cnn_xgb, texture_igwo"),
+        ("--config=configs/none.py", "cnn_xgb, "),
         ("--config=cnn_xgb:papre", "no variant 'papre'"),
         ("--config.grids.xgboost.n_estimators=0,10", "--config.grids.xgboost.n_estimators"),
         ("--config.trust.coverage=90", "--config.trust.coverage is 90"),

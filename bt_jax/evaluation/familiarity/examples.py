@@ -43,7 +43,7 @@ def _reframed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     left, top, right, bottom = margins.tolist()
     picture = picture.crop((-left, -top, picture.width + right, picture.height + bottom))
     picture = picture.resize((SIZE, SIZE), Image.Resampling.LANCZOS)
-    image = np.rot90(np.array(picture), rng.integers(4))
+    image = np.rot90(np.array(picture), int(rng.integers(4)))
     if rng.random() < 0.2:  # A frame, or a caption.
         for side in np.flatnonzero(rng.random(4) < 0.6).tolist():
             np.rot90(image, side)[: rng.integers(1, 4)] = rng.integers(100, 256)
@@ -72,7 +72,7 @@ def _scene(rng: np.random.Generator) -> np.ndarray:
     if (
         rng.random() < 0.6
     ):  # Overlapping shapes of all sizes have much of a photograph's statistics.
-        canvas = Image.new("L", (2 * SIZE, 2 * SIZE), int(rng.choice([0, rng.integers(256)])))
+        canvas = Image.new("L", (2 * SIZE, 2 * SIZE), int(rng.choice([0, int(rng.integers(256))])))
         pen, n = ImageDraw.Draw(canvas), int(np.exp(rng.uniform(0, 4)))
         centres = rng.uniform(0, 2 * SIZE, (n, 2))
         radii = np.exp(rng.uniform(1, 4, (n, 1)) + rng.uniform(-0.7, 0.7, (n, 2)))

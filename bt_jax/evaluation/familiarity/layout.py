@@ -8,7 +8,7 @@ SIZE = 64
 Thumbnails = UInt8[np.ndarray, "image 64 64"]
 
 _BATCH = 128  # Images whose floats fit in the cache.
-_RADII = np.float32([0.2, 0.45, 0.65, 0.8, 0.9, 1.0, 1.1, 1.25])  # 1 is the subject's outline.
+_RADII = np.array([0.2, 0.45, 0.65, 0.8, 0.9, 1, 1.1, 1.25], np.float32)  # 1 is the outline.
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False, dtype=np.float32)
 _FOREGROUND = 0.15  # Of the picture's range.
 _CORNER = slice(2, 7)  # Clear of any thin frame.
