@@ -1,0 +1,218 @@
+"""From answers to cells with intervals, and from cells to tables and figures."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from bt_jax.core.atomic import atomic
+from bt_jax.core.tables import write_csv
+from bt_jax.core.training import History
+from bt_jax.data.splits import Partition
+from bt_jax.evaluation.metrics import score
+from bt_jax.evaluation.paired import compare
+from bt_jax.pipeline.study import Study
+
+SHARE, LOSS = "Score", "Test loss"
+_MARKUP = re.compile(r"[\\|<>&*`\[\]]|(?<![^\W_])_|_(?![^\W_])")
+
+Drawing = Callable[[Figure], None]
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | None = None
+    bounds: Sequence[float] | None = None
+    axis: str = ""  # Cells with the same one are drawn together.
+    label: str = ""  # For its dot.
+
+
+def estimate(
+    value: float | None, bounds: Sequence[float] | None, axis: str = SHARE, form: str = ".3f"
+) -> Cell:
+    if value is None:
+        return Cell("undefined")
+    scale, form, unit = (100, ".1f", "%") if axis == SHARE else (1, form, "")
+    low, high = (format(scale * bound, form) for bound in bounds or (0, 0))
+    interval = f" ({low}{' to ' if '+' in form else '–'}{high})" if bounds else ""
+    return Cell(f"{scale * value:{form}}{unit}{interval}", value, bounds, axis)
+
+
+def claim(printed: str | None, axis: str = SHARE) -> Cell:
+    """A paper's figure, with the digits that it prints."""
+    if printed is None:
+        return Cell("not given")
+    return Cell(printed, float(printed.replace("%", "e-2")), axis=axis)
+
+
+def not_run(reason: object) -> Cell:
+    return Cell(f"not run: {reason}")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One model's probabilities for the test rows of some splits. A row may come up in several."""
+
+    study: Study
+    rows: Int[np.ndarray, " answer"]
+    splits: Int[np.ndarray, " answer"]
+    probabilities: Float[np.ndarray, "answer class"]
+    history: History  # Of the first split's network, if any.
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        partitions: Sequence[Partition],
+        probabilities: Sequence[np.ndarray],
+        history: History | None = None,
+    ) -> Self:
+        rows = np.concatenate([partition.test for partition in partitions])
+        splits = np.repeat(np.arange(len(partitions)), list(map(len, probabilities)))
+        return cls(study, rows, splits, np.concatenate(probabilities), history or [])
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.study.dataset.labels[self.rows]
+
+    @functools.cached_property
+    def scores(self) -> dict[str, Any]:
+        groups = self.study.groups.group[self.rows]
+        return score(self.labels, self.probabilities, groups, self.study.dataset.classes)
+
+    def where(self, kept: Bool[np.ndarray, " answer"]) -> Self:
+        rows, splits, probabilities = self.rows[kept], self.splits[kept], self.probabilities[kept]
+        return replace(self, rows=rows, splits=splits, probabilities=probabilities)
+
+    def cell(self, metric: str = "accuracy", of_class: str | None = None) -> Cell:
+        if not len(self.rows):
+            return Cell("no such images")
+        scores = self.scores if of_class is None else self.scores["per_class"][of_class]
+        axis = LOSS if metric == "log_loss" else SHARE
+        return estimate(scores[metric], scores["intervals"][metric], axis)
+
+    def gain_over(self, other: Self) -> Cell:
+        """The paired difference in accuracy from a model that answered for the same rows."""
+        groups = self.study.groups.group[self.rows]
+        both = compare(self.labels, other.probabilities, self.probabilities, groups)
+        first, second, *bounds = (100 * number for number in both.differences["accuracy"])
+        return estimate(second - first, bounds, "Difference in accuracy, points", "+.1f")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # Of its files.
+    title: str
+    rows: dict[str, dict[str, Cell]]  # By row, then by column.
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows.values() for column in row))
+
+    def markdown(self) -> str:
+        lines = [["", *self.columns]] + [
+            [name, *(row.get(column, Cell("")).text for column in self.columns)]
+            for name, row in self.rows.items()
+        ]
+        head, *body = (f"| {' | '.join(map(_escape, line))} |" for line in lines)
+        rule = "|---" * len(lines[0]) + "|"
+        return "\n".join([f"## {_escape(self.title)}\n", head, rule, *body])
+
+    def write_csv(self, path: Path) -> None:
+        lines = (
+            [name, column, cell.text, cell.value, *(cell.bounds or (None, None))]
+            for name, row in self.rows.items()
+            for column, cell in row.items()
+        )
+        write_csv(path, ["row", "column", "text", "value", "low", "high"], lines)
+
+    def draw(self, figure: Figure) -> None:
+        """A dot for each figure, and a bar for its interval."""
+        scales = {cell.axis: None for row in self.rows.values() for cell in row.values()}
+        names = list(filter(None, scales)) or [SHARE]
+        figure.set_size_inches(4 + 4 * len(names), 1.8 + 0.35 * len(self.rows))
+        panels = dict(zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True))
+        dots = {}
+        for y, row in enumerate(self.rows.values()):
+            for column, cell in row.items():
+                if cell.axis:
+                    place, panel = self.columns.index(column), panels[cell.axis]
+                    height = y + 0.6 * ((place + 0.5) / len(self.columns) - 0.5)
+                    (dots[column],) = panel.plot(cell.value, height, "o", color=f"C{place}")
+                    if cell.label:
+                        panel.text(cell.value, height - 0.06, f" {cell.label}", size=7)
+                    if cell.bounds:
+                        panel.hlines(height, *cell.bounds, color=f"C{place}")
+        for name, panel in panels.items():
+            panel.set(xlabel=name, ylim=(len(self.rows) - 0.5, -0.5))
+            panel.set_yticks(range(len(self.rows)), list(self.rows) if name == names[0] else [])
+            panel.grid(alpha=0.3)
+        figure.legend(dots.values(), dots, loc="outside lower center", ncols=3, frameon=False)
+
+
+@dataclass(frozen=True)
+class Report:
+    tables: list[Table]
+    notes: list[str]
+    drawings: dict[str, Drawing] = field(default_factory=dict)  # Beside each table's own.
+
+    def write(self, folder: Path, command: str, setting: str, notes: list[str]) -> str:
+        """Writes tables.md, which it returns, and a CSV file and figure for each table."""
+        listed = "\n".join(f"- {_escape(note)}" for note in [*self.notes, *notes])
+        shown = "".join(f"    {line}\n" for line in command.splitlines())
+        parts = [shown + "\n" + _escape(setting), *(one.markdown() for one in self.tables), listed]
+        text = "\n\n".join(parts) + "\n"
+        with atomic(folder / "tables.md") as draft:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+        for table in self.tables:
+            table.write_csv(folder / f"{table.name}.csv")
+        titles = {table.name: f"{table.title}\n" for table in self.tables}
+        for name, draw in ({one.name: one.draw for one in self.tables} | self.drawings).items():
+            # Class names and paths may hold dollar signs.
+            with rc_context({"text.parse_math": False}), atomic(folder / f"{name}.png") as draft:
+                figure = Figure(layout="constrained")
+                draw(figure)
+                figure.suptitle(titles.get(name, "") + _readable(setting), size=10, wrap=True)
+                figure.savefig(draft, dpi=120)
+        return _readable(text)
+
+
+def confusions(results: Mapping[str, Mapping[str, Answers]]) -> Drawing:
+    """A row of confusion matrices for each protocol, with a column for each model."""
+
+    def draw(figure: Figure) -> None:
+        width = max(map(len, results.values()))
+        figure.set_size_inches(max(7, 2.2 * width + 1), 2.4 * len(results) + 1.2)
+        grid = figure.subplots(len(results), width, squeeze=False, sharex=True, sharey=True)
+        for panels, (protocol, models) in zip(grid, results.items(), strict=True):
+            panels[0].set_ylabel(f"{protocol}\nTrue class")
+            for panel, (name, answers) in zip(panels, models.items(), strict=True):
+                counts, classes = answers.scores["confusion_matrix"], answers.scores["classes"]
+                panel.imshow(counts, cmap="Blues", vmin=0, vmax=2 * np.max(counts))
+                for (true, called), count in np.ndenumerate(counts):
+                    panel.text(called, true, str(count), ha="center", va="center", size=8)
+                panel.set_title(name, size=10)
+        grid[0, 0].set_yticks(range(len(classes)), classes)
+        grid[0, 0].set_xticks(range(len(classes)), classes)
+        for panel in grid[-1]:
+            panel.tick_params("x", rotation=90)
+        figure.supxlabel("Predicted class", size=10)
+
+    return draw
+
+
+def _escape(text: str) -> str:
+    """Class names and paths stay text in Markdown."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _readable(text: str) -> str:
+    """A path need not be valid Unicode."""
+    return text.encode(errors="replace").decode()
