@@ -125,9 +125,9 @@ def protect_runs(output: Path) -> None:
     output = output.resolve()
     owned = (*_RESULTS, "config.json", "metrics.json")
     for path in (output, *output.parents):
-        is_whole = (path / "model.json").exists() or read_record(path, SWEEP)
-        is_whole = is_whole or (path == output and read_record(path))
-        if is_whole or (path.name in owned and read_record(path.parent)):
+        is_inside = (path / "model.json").exists() or read_record(path, SWEEP)
+        is_run = path == output and read_record(path)
+        if is_inside or is_run or (path.name in owned and read_record(path.parent)):
             raise UserError(f"--output={output} would overwrite a run's files. Choose another.")
 
 

@@ -1,6 +1,7 @@
 """What a sweep's config means, and how its results are ranked. Ray is not started."""
 
 import itertools
+import re
 import sys
 
 import numpy as np
@@ -133,3 +134,11 @@ def test_the_cluster_file_passes_rays_checks():
     config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
     validate_config({"cluster_synced_files": [], **config})  # `ray up` fills that in.
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
+
+
+def test_the_manuals_example(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(), re.S)
+    (tmp_path / "mine.py").write_text(code)
+    plan = make_plan(load_config(str(tmp_path / "mine.py"), {}, sweep=True))
+    check_config(plan.config_of(plan.trials()[0]))
+    assert len(plan.trials()) == 60

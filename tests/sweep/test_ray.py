@@ -131,6 +131,7 @@ def lose_a_node(flags, workdir):
         cluster.shutdown()
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")  # Each of Ray's forks goes straight on to an exec.
 def test_a_sweep_outlives_its_own_death_and_a_nodes_and_stays_on_loopback(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(GUARD)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))

@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,10 @@ from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_ranges
 
 METRICS = {"accuracy": 1, "macro_f1": 1, "log_loss": -1}  # And which way is better.
 MOST_TRIALS = 10_000
-_SCALES = {"uniform": (float, float), "log_uniform": (math.log, math.exp)}
+_SCALES: dict[str, tuple[Callable[[float], float], ...]] = {
+    "uniform": (float, float),
+    "log_uniform": (math.log, math.exp),
+}
 _AFTER_TRAINING = ("classifier.", "grids.", "selection.", "cnn.tap")
 _FIXED = {
     "data": "all trials share one split. Run a sweep for each value",

@@ -64,9 +64,8 @@ class _Listener(tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         ours = _trial_in(trial.config)
         if not self._folder.read(ours):
-            error = trial.get_error()
-            cause = str(getattr(error, "cause", None) or error).strip().partition("\n")[0]
-            reason = f"It was lost {_RETRIES + 1} times, as when memory runs out: {cause}"
+            cause = str(trial.get_error()).strip().rpartition("\n")[2][:500]
+            reason = f"Its process died or could not start, {_RETRIES + 1} times. {cause}"
             self._folder.write(ours, {"status": FAILED, "reason": reason})
         self._on_end(ours)
 
