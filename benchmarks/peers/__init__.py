@@ -1,4 +1,4 @@
-"""Paper A's network in other frameworks, each at its best settings."""
+"""Our networks in other frameworks, each at its best settings."""
 
 import importlib
 import multiprocessing
@@ -8,20 +8,27 @@ from typing import Any
 
 from benchmarks.timing import Timing, measure, skipped
 
-# Each framework's module here, and the package that it needs.
+# Each framework's module for paper A's network, and the package that it needs.
 FRAMEWORKS = {"Keras": ("keras_cnn", "tensorflow"), "PyTorch": ("torch_cnn", "torch")}
 
 
 def time_peer(
-    work: str, framework: str, task: str, data: tuple[Any, ...], compiled: tuple[bool, ...]
+    work: str,
+    framework: str,
+    task: str,
+    data: tuple[Any, ...],
+    compiled: tuple[bool, ...],
+    module: str = "",
+    precisions: tuple[str, ...] = ("f32", "bf16"),
 ) -> Iterator[Timing]:
-    """Times `task` in f32 and bf16, in a process of its own, where no other has threads."""
-    module, package = FRAMEWORKS[framework]
+    """Times `task` in each precision, in a process of its own, where no other has threads."""
+    usual, package = FRAMEWORKS[framework]
+    module = module or usual
     if missing := skipped(work, framework, package):
         yield missing
         return
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        for precision in ("f32", "bf16"):
+        for precision in precisions:
             for is_compiled in compiled:
                 by = f"{framework}, {precision}{', compiled' * is_compiled}"
                 arguments = (*data, precision, is_compiled)

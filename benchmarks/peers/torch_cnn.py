@@ -23,8 +23,12 @@ def build(compiled: bool = False) -> Any:
         stack += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(0.5)]
     model: Any = nn.Sequential(*stack, nn.Linear(128, 4))
     model.to(DEVICE, memory_format=torch.channels_last)
+    return compile_model(model) if compiled else model
+
+
+def compile_model(model: nn.Module) -> Any:
     mode = "max-autotune-no-cudagraphs" if DEVICE == "cuda" else None
-    return torch.compile(model, mode=mode, dynamic=False) if compiled else model
+    return torch.compile(model, mode=mode, dynamic=False)
 
 
 def epoch(
@@ -36,13 +40,13 @@ def epoch(
 
     def step(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         optimiser.zero_grad()
-        with _autocast(precision):
+        with autocast(precision):
             loss = nn.functional.cross_entropy(model(x), y)
         loss.backward()
         optimiser.step()
         return loss.detach()
 
-    run = _as_cuda_graph(step, *batches[0]) if DEVICE == "cuda" else step
+    run = as_cuda_graph(step, *batches[0]) if DEVICE == "cuda" else step
     return lambda: [run(x, y) for x, y in batches][-1].item()
 
 
@@ -50,7 +54,7 @@ def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[]
     model = build(compiled).eval()
 
     def run() -> np.ndarray:
-        with torch.no_grad(), _autocast(precision):
+        with torch.no_grad(), autocast(precision):
             return torch.cat([model(x) for x in _batches(images, _BATCH)]).float().cpu().numpy()
 
     return run
@@ -62,7 +66,7 @@ def grad_cam(images: np.ndarray, precision: str, compiled: bool) -> Callable[[],
     trunk, head = torch.compile(model[:12]) if compiled else model[:12], model[12:]
 
     def maps(x: torch.Tensor) -> torch.Tensor:
-        with _autocast(precision):
+        with autocast(precision):
             activations = trunk(x).requires_grad_()
             (gradients,) = torch.autograd.grad(head(activations).amax(1).sum(), activations)
         heat = (gradients.mean((2, 3), keepdim=True) * activations.detach()).sum(1).relu()
@@ -75,13 +79,13 @@ def _batches(images: np.ndarray, size: int = 32) -> tuple[torch.Tensor, ...]:
     return (torch.tensor(images).to(DEVICE)[..., None].permute(0, 3, 1, 2) / 255).split(size)
 
 
-def _autocast(precision: str) -> Any:
+def autocast(precision: str) -> Any:
     return torch.autocast(
         DEVICE, torch.bfloat16, precision == "bf16", cache_enabled=DEVICE == "cpu"
     )
 
 
-def _as_cuda_graph(step: Callable[..., torch.Tensor], *example: torch.Tensor) -> Callable[..., Any]:
+def as_cuda_graph(step: Callable[..., torch.Tensor], *example: torch.Tensor) -> Callable[..., Any]:
     inputs = [tensor.clone() for tensor in example]
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):

@@ -67,12 +67,20 @@ def padded_size(n: int) -> int:
     return -(-n // mesh().size) * mesh().size
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, for a function whose batch is spread over the devices."""
+def jit(
+    function: Callable[..., Any], *, keep_barriers: bool = False, **options: Any
+) -> Callable[..., Any]:
+    """`jax.jit`, for a function whose batch is spread over the devices.
+
+    On a CPU, XLA drops optimisation barriers before it fuses loops, unless they are kept.
+    """
     if platform() == "cpu":
-        tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        skipped = ["cse_barrier_expander"] if keep_barriers else []
         if mesh().size > 1:  # Every core is busy already, so splitting operations only costs.
-            tuning["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+            skipped.append("cpu-parallel-task-assigner")
+        tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        if skipped:
+            tuning["xla_disable_hlo_passes"] = ",".join(skipped)
         options["compiler_options"] = tuning
     return jax.jit(function, **options)
 
@@ -83,9 +91,14 @@ def map_images(function: Callable[..., Any], shared: Any, batch: Any) -> Any:
     def own_share(shared: Any, batch: Any) -> Any:
         return jax.lax.map(functools.partial(function, shared), batch)
 
+    return map_shares(own_share, shared, batch)
+
+
+def map_shares(function: Callable[..., Any], shared: Any, batch: Any) -> Any:
+    """Calls `function(shared, share)` on each device's share of `batch`."""
     if len(jax.tree.leaves(batch)[0]) % mesh().size:
-        return own_share(shared, batch)
+        return function(shared, batch)
     split = PartitionSpec(BATCH_AXIS)
     return jax.shard_map(
-        own_share, mesh=mesh(), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+        function, mesh=mesh(), in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
     )(shared, batch)

@@ -1,4 +1,4 @@
-"""The one training loop: AdamW, for any NNX network and objective."""
+"""The one training loop, for any NNX network and objective."""
 
 import functools
 import logging
@@ -19,6 +19,7 @@ from bt_jax.core import devices
 from bt_jax.core.checkpoints import Checkpoints
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Chunk, Feed
+from bt_jax.core.muon import muon
 from bt_jax.core.progress import progress
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Recipe:
     schedule: str = "constant"
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
+    optimiser: str = "adamw"
 
     def rates(self, steps_per_epoch: int) -> np.ndarray:
         """The learning rate at each step of each epoch."""
@@ -52,9 +54,12 @@ Objective = Callable[[Any, Chunk, Array, float], tuple[Array, Array]]
 
 
 def cross_entropy(network: Any, batch: Chunk, key: Array, smoothing: float) -> tuple[Array, Array]:
-    logits = network(batch.inputs, key)
-    targets = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), smoothing)
-    return optax.softmax_cross_entropy(logits, targets), logits.argmax(1) == batch.labels
+    return score_logits(network(batch.inputs, key), batch.labels, smoothing)
+
+
+def score_logits(logits: Array, labels: Any, smoothing: float) -> tuple[Array, Array]:
+    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), smoothing)
+    return optax.softmax_cross_entropy(logits, targets), logits.argmax(1) == labels
 
 
 class State(NamedTuple):
@@ -80,7 +85,11 @@ def train(
     called once the epoch is safely stored.
     """
     graph, parameters, statistics = nnx.split(network, nnx.Param, ...)  # type: ignore[misc]
-    state = State(parameters, statistics, _optimiser(0.0, 0.0).init(parameters))
+    optimiser = OPTIMISERS[recipe.optimiser]
+    # All optimisers start from zeros, which JAX would compile anew for each shape.
+    shapes = jax.eval_shape(optimiser(0.0, 0.0).init, parameters)
+    moments = jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), shapes)
+    state = State(parameters, statistics, moments)
     history: History = []
     if checkpoints:
         state, history = checkpoints.restore(state)
@@ -89,7 +98,7 @@ def train(
     state = jax.device_put(state, devices.placement(state))
     resident = jax.device_put(feed.resident, devices.sharded(None))
     run_chunk = _compile(
-        graph, feed.prepare, objective, recipe.weight_decay, recipe.label_smoothing
+        graph, feed.prepare, objective, optimiser, recipe.weight_decay, recipe.label_smoothing
     )
     rates = recipe.rates(feed.steps_per_epoch)
 
@@ -126,11 +135,22 @@ def train(
     return history
 
 
-def _optimiser(rate: float | Array, decay: float) -> optax.GradientTransformation:
+def _adamw(rate: float | Array, decay: float) -> optax.GradientTransformation:
     def is_kernel(parameters: Any) -> Any:
         return jax.tree.map(lambda parameter: parameter.ndim > 1, parameters)
 
     return optax.adamw(rate, eps=1e-7, weight_decay=decay, mask=is_kernel)  # Keras's epsilon.
+
+
+def _muon_and_adamw(rate: float | Array, decay: float) -> optax.GradientTransformation:
+    def is_convolution(parameters: Any) -> Any:
+        return jax.tree.map(lambda parameter: parameter.ndim == 4, parameters)
+
+    return optax.partition({True: muon(rate, decay), False: _adamw(rate, decay)}, is_convolution)
+
+
+Optimiser = Callable[[float | Array, float], optax.GradientTransformation]
+OPTIMISERS: dict[str, Optimiser] = {"adamw": _adamw, "muon": _muon_and_adamw}
 
 
 @functools.lru_cache(maxsize=8)
@@ -138,6 +158,7 @@ def _compile(
     graph: nnx.GraphDef,
     prepare: Callable[..., Array],
     objective: Objective,
+    optimiser: Optimiser,
     decay: float,
     smoothing: float,
 ) -> Callable[..., tuple[State, Array]]:
@@ -151,7 +172,7 @@ def _compile(
             return total[0] / total[2], (nnx.state(network, nnx.Not(nnx.Param)), total)
 
         gradients, (statistics, total) = jax.grad(mean_loss, has_aux=True)(state.parameters)
-        updates, moments = _optimiser(rate, decay).update(
+        updates, moments = optimiser(rate, decay).update(
             gradients, state.optimiser, state.parameters
         )
         state = State(optax.apply_updates(state.parameters, updates), statistics, moments)
@@ -171,4 +192,4 @@ def _compile(
 
         return jax.lax.fori_loop(jnp.uint32(0), steps, advance, (state, jnp.zeros(3)))
 
-    return devices.jit(run_chunk, donate_argnums=0)
+    return devices.jit(run_chunk, keep_barriers=True, donate_argnums=0)

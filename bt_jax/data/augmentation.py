@@ -1,4 +1,4 @@
-"""The one sampler of affine transforms. Its settings mean what they do in Keras."""
+"""The one sampler of augmentations. Its affine settings mean what they do in Keras."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,10 @@ class Augmentation:
     shear: float = 0.0  # Degrees.
     zoom: float = 0.0  # Drawn separately for each axis.
     flip: bool = False  # Left to right, half of the time.
+    contrast: float = 0.0  # Brightness, from 0 to 1, is raised to a power of up to e to the ± this.
+
+    def powers(self, rng: np.random.Generator, n: int) -> Float[np.ndarray, " n"]:
+        return np.exp(self.contrast * rng.uniform(-1, 1, n)).astype(np.float32)
 
     def sample(self, rng: np.random.Generator, n: int, size: int) -> Float[np.ndarray, "n 2 3"]:
         rotation, shift_x, shift_y, shear, zoom_x, zoom_y, coin = rng.uniform(-1, 1, (7, n))

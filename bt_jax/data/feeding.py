@@ -34,11 +34,16 @@ class Plan:
         return count_steps(len(self.labels), self.batch_size)
 
     def chunks(self, epoch: int, chunk_steps: int) -> list[Chunk]:
-        """Chunks whose inputs are row numbers and their matrices."""
+        """Chunks whose inputs are row numbers, their matrices and, if contrast varies, powers."""
         rng = np.random.default_rng([self.seed, epoch])
-        matrices = self.augmentation.sample(rng, *self.pixels.shape[:2])
+        draws = [self.augmentation.sample(rng, *self.pixels.shape[:2])]
+        if self.augmentation.contrast:
+            draws.append(self.augmentation.powers(rng, len(self.pixels)))
         chunks = deal_chunks(self.labels, self.batch_size, chunk_steps, rng)
-        return [chunk._replace(inputs=(chunk.inputs, matrices[chunk.inputs])) for chunk in chunks]
+        return [
+            chunk._replace(inputs=(chunk.inputs, *(drawn[chunk.inputs] for drawn in draws)))
+            for chunk in chunks
+        ]
 
 
 def tf_data_feed(plan: Plan) -> Feed:
@@ -46,7 +51,7 @@ def tf_data_feed(plan: Plan) -> Feed:
     tf = import_tensorflow()
     size = plan.pixels.shape[1]
 
-    def warp(rows: Any, matrices: Any) -> Any:
+    def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
         # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
         images = tf.numpy_function(plan.pixels.__getitem__, [rows], tf.uint8, stateful=False)
         warped = tf.raw_ops.ImageProjectiveTransformV3(
@@ -57,7 +62,7 @@ def tf_data_feed(plan: Plan) -> Feed:
             interpolation="BILINEAR",
             fill_mode="NEAREST",
         )
-        return tf.reshape(warped, (*rows.shape, size, size))
+        return _change_contrast(tf.reshape(warped, (*rows.shape, size, size)), powers, tf.math)
 
     def epoch(number: int) -> Iterator[Chunk]:
         chunks = plan.chunks(number, _CHUNK_STEPS)
@@ -97,13 +102,21 @@ def import_tensorflow() -> ModuleType:
 
 
 def _warp(
-    pixels: UInt8[Array, "n size size"], inputs: tuple[Array, Array]
+    pixels: UInt8[Array, "n size size"], inputs: tuple[Array, ...]
 ) -> Float[Array, "image size size"]:
     y, x = jnp.indices(pixels.shape[1:], jnp.float32)
 
-    def warp_one(row: Array, matrix: Array) -> Array:
+    def warp_one(row: Array, matrix: Array, power: Array | None = None) -> Array:
         # Written out, because a GPU's matrix product would round the coordinates.
         source = [a * x + b * y + c for a, b, c in matrix[::-1]]
-        return map_coordinates(pixels[row].astype(jnp.float32), source, order=1, mode="nearest")
+        image = map_coordinates(pixels[row].astype(jnp.float32), source, order=1, mode="nearest")
+        return _change_contrast(image, power, jnp)
 
     return jax.vmap(warp_one)(*inputs)
+
+
+def _change_contrast(images: Any, powers: Any, library: ModuleType) -> Any:
+    if powers is None:
+        return images
+    # Unlike a power, these two are vectorised.
+    return 255 * library.exp(powers[..., None, None] * library.log(images / 255 + 1e-12))

@@ -27,6 +27,6 @@ def survivors(
 
 
 def dropout(x: Array, seeds: UInt32[Array, "image 2"] | None, rate: float) -> Array:
-    if seeds is None:
+    if seeds is None or not rate:
         return x
     return jnp.where(survivors(seeds, x.shape[1:], rate), x / (1 - rate), 0)

@@ -88,24 +88,49 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
     np.testing.assert_array_equal(weights(resumed), weights(unbroken))
 
 
-CNN_ON_DEVICES = """
+# Trains for two epochs, unless the folder has the first one's checkpoint, which it keeps.
+CNNS_ON_DEVICES = """
 import sys, numpy as np
+from pathlib import Path
 from flax import nnx
-from bt_jax.core.training import Recipe, train
+from bt_jax.core.checkpoints import Checkpoints
+from bt_jax.core.training import Recipe, cross_entropy, train
 from bt_jax.data.augmentation import Augmentation
 from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.inference import Inference
 from bt_jax.nets.paper_cnn import PaperCNN
+from bt_jax.nets.residual_cnn import ResidualCNN, objective
+
+class First(Checkpoints):
+    def save(self, state, history):
+        if len(history) == 1:
+            super().save(state, history)
+
+folder, devices = Path(sys.argv[1]), sys.argv[2]
 images, labels = draw_slices(17, 64, 0)
-network = PaperCNN(4, 64, rngs=nnx.Rngs(0))
-train(network, device_feed(Plan(images, labels, Augmentation(10), 7, 0)), Recipe(1, 1e-4), 0)
-np.save(sys.argv[1], Inference(network, ("logits",)).outputs(images))
+feed = device_feed(Plan(images, labels, Augmentation(10), 7, 0))
+for name, network, loss, optimiser in [
+    ("paper", PaperCNN(4, 64, rngs=nnx.Rngs(0)), cross_entropy, "adamw"),
+    ("residual", ResidualCNN(4, 64, seed=0), objective, "muon"),
+]:
+    recipe, ran = Recipe(2, 1e-4, optimiser=optimiser), []
+    history = train(
+        network, feed, recipe, 0, objective=loss, checkpoints=First(folder / name), report=ran.append
+    )
+    features = Inference(network, ("dense", "logits")).outputs(images)
+    np.savez(folder / f"{name}-{devices}", features=features, loss=history[-1]["loss"], ran=len(ran))
 """
 
 
-def test_four_devices_match_one_on_a_batch_that_does_not_divide(tmp_path):
+def test_four_devices_resume_and_match_one_on_a_batch_that_does_not_divide(tmp_path):
     for n in "14":
-        command = [sys.executable, "-c", CNN_ON_DEVICES, tmp_path / n]
+        command = [sys.executable, "-c", CNNS_ON_DEVICES, tmp_path, n]
         subprocess.run(command, cwd=ROOT, env=os.environ | {"JAX_NUM_CPU_DEVICES": n}, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "4.npy"), np.load(tmp_path / "1.npy"), atol=1e-4)
+    # Sums in another order may round the other way in bfloat16.
+    for name, tolerance in (("paper", 1e-4), ("residual", 1e-2)):
+        one, four = (np.load(tmp_path / f"{name}-{n}.npz") for n in "14")
+        assert (one["ran"], four["ran"]) == (2, 1)
+        print(name, np.abs(four["features"] - one["features"]).max(), four["loss"] - one["loss"])
+        np.testing.assert_allclose(four["features"], one["features"], atol=tolerance)
+        np.testing.assert_allclose(four["loss"], one["loss"], atol=1e-4)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -39,8 +41,9 @@ def test_a_transform_is_the_one_that_keras_applies(flip):
     np.testing.assert_allclose(actual, expected[:, ::-1] if flip else expected, atol=0.01)
 
 
-def test_both_feeds_give_the_same_batches_and_each_epoch_new_ones():
-    plan = Plan(IMAGES, LABELS, PAPER, batch_size=4, seed=3)
+@pytest.mark.parametrize("contrast", [0.0, 0.2])
+def test_both_feeds_give_the_same_batches_and_each_epoch_new_ones(contrast):
+    plan = Plan(IMAGES, LABELS, replace(PAPER, contrast=contrast), batch_size=4, seed=3)
     images, labels = first_epoch(tf_data_feed(plan))
     on_device, their_labels = first_epoch(device_feed(plan))
     np.testing.assert_allclose(images, on_device, atol=0.01)

@@ -1,4 +1,4 @@
-"""Paper A's network as an extractor: its training, its features and its maps."""
+"""A CNN trained from scratch, as an extractor: its training, its features and its maps."""
 
 import functools
 import json
@@ -10,11 +10,14 @@ import numpy as np
 from flax import nnx
 
 from bt_jax.core.checkpoints import save_arrays
-from bt_jax.core.training import History
+from bt_jax.core.errors import UserError
+from bt_jax.core.training import OPTIMISERS, History, cross_entropy
 from bt_jax.core.views import View
 from bt_jax.explain.gradcam import grad_cam, spread_cells
+from bt_jax.nets import residual_cnn
 from bt_jax.nets.inference import Inference
 from bt_jax.nets.paper_cnn import FIELD, PaperCNN
+from bt_jax.nets.residual_cnn import STRIDE, ResidualCNN
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning
 from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_ranges
 
@@ -23,10 +26,14 @@ if TYPE_CHECKING:
 
     from bt_jax.pipeline.study import Training
 
+Network = PaperCNN | ResidualCNN
+
+_OBJECTIVES = {"paper": cross_entropy, "residual": residual_cnn.objective}
 _RANGES = {
     "cnn.size": (FIELD, 1024),
     "cnn.conv_dropout": (0, BELOW_ONE),
     "cnn.dense_dropout": (0, BELOW_ONE),
+    "augment.contrast": (0, 2),
 }
 
 
@@ -35,7 +42,7 @@ class CnnExtractor:
     learns: ClassVar[bool] = True
     has_map: ClassVar[bool] = True
 
-    def __init__(self, network: PaperCNN, settings: dict[str, Any], tap: str) -> None:
+    def __init__(self, network: Network, settings: dict[str, Any], tap: str) -> None:
         self.network, self.settings, self.tap = network, settings, tap
         self.view = View(settings["size"])
         self.names = [f"cnn_{i}" for i in range(network.tap_widths()[tap])]
@@ -47,7 +54,13 @@ class CnnExtractor:
     @classmethod
     def outline(cls, config: "ConfigDict") -> list[str]:
         check_ranges(config, _RANGES)
-        check_choices(config, {"cnn.tap": PaperCNN.TAPS})
+        check_choices(config, {"cnn.network": _OBJECTIVES, "cnn.tap": PaperCNN.TAPS})
+        check_choices(config, {"train.optimiser": OPTIMISERS})
+        if config.cnn.network == "residual" and config.cnn.size % STRIDE:
+            raise UserError(
+                f"--config.cnn.size is {config.cnn.size}. The residual network needs a multiple of "
+                f"{STRIDE}, such as {config.cnn.size // STRIDE * STRIDE + STRIDE}."
+            )
         learning.check_training(config)
         return ["cnn_0", f"{LOGIT}_0"]
 
@@ -56,14 +69,17 @@ class CnnExtractor:
         study, view = training.study, View(config.cnn.size)
         settings = {**config.cnn, "n_classes": len(study.dataset.classes)}
         tap = settings.pop("tap")  # Either tap reads the same trained network.
+        if config.cnn.network == "residual":
+            settings["mirror"] = config.augment.flip  # Without flips, left and right may matter.
 
         def prepare() -> learning.Lesson:
-            network = PaperCNN(**settings, rngs=nnx.Rngs(config.seed))
+            network = _build(**settings, seed=config.seed)
             held_out = study.decoded.pixels[view][training.partition.validation]
             return learning.Lesson(
                 network,
                 learning.image_feed(config, training, view),
                 lambda: Inference(network, ("logits",)).outputs(held_out),
+                _OBJECTIVES[config.cnn.network],
             )
 
         learned = learning.learn("CNN training", settings, config, training, prepare)
@@ -97,5 +113,11 @@ class CnnExtractor:
 _GRAD_CAMS = {average: functools.partial(grad_cam, average=average) for average in (False, True)}
 
 
-def _restore(settings: dict[str, Any], weights: Path) -> PaperCNN:
-    return learning.restore(lambda: PaperCNN(**settings, rngs=nnx.Rngs(0)), weights)
+def _build(network: str, seed: int, **settings: Any) -> Network:
+    if network == "residual":
+        return ResidualCNN(**settings, seed=seed)
+    return PaperCNN(**settings, rngs=nnx.Rngs(seed))
+
+
+def _restore(settings: dict[str, Any], weights: Path) -> Network:
+    return learning.restore(lambda: _build(**settings, seed=0), weights)

@@ -5,8 +5,9 @@ from ml_collections.config_dict import ConfigDict, create
 
 def add(config: ConfigDict) -> None:
     config.cnn = create(
+        network="paper",  # Paper A's, or "residual", which needs a size that 16 divides.
         size=128,
-        tap="dense",  # The last hidden layer's 128 values, or "conv" for the 25,088 before it.
+        tap="dense",  # The features that the output layer reads, or "conv" for the last whole map.
         conv_dropout=0.1,
         dense_dropout=0.5,
         standardise=True,  # Each image to mean 0 and deviation 1. Otherwise it runs from 0 to 1.
@@ -14,6 +15,7 @@ def add(config: ConfigDict) -> None:
     config.train = create(
         epochs=30,
         batch_size=32,
+        optimiser="adamw",  # Or "muon", for the convolutions, with AdamW for the rest.
         learning_rate=1e-3,
         schedule="one_cycle",  # Or "constant".
         weight_decay=0.05,
@@ -25,5 +27,6 @@ def add(config: ConfigDict) -> None:
         shift=0.05,  # A share of the side.
         shear=0.0,  # Degrees.
         zoom=0.1,
-        flip=True,
+        flip=True,  # The residual network then also sees each image's mirror as it predicts.
+        contrast=0.0,  # The spread of log gamma, for the cnn and for fine-tuning a backbone.
     )
