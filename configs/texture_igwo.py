@@ -23,6 +23,7 @@ def get_config(variant: str = "") -> ConfigDict:
         return config
 
     config.data.test_fraction = 0.3
+    config.trust.conformal_groups = 0  # The paper trains on all that it does not test on.
     config.selection.update(keep_fraction=0.5, transfer="sigmoid", balance=False)
     config.grids.ann.update(learning_rate=(1e-3,), epochs=(20,), batch_size=(32,))
     if variant == "paper":

@@ -4,6 +4,7 @@ Whether there is a lesion is read from the map alone, and its kind from the toke
 points at. So the map is the reason for the answer, not an account made afterwards.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -18,14 +19,17 @@ from bt_jax.core.feeds import Chunk
 from bt_jax.nets.dropout import draw_seeds, dropout
 
 SPLIT = 2  # The map has this many cells along each side of a patch.
+# Scales of the lesion, its ring, the whole picture and the class token. Smaller is learned slower.
+_EMPHASIS = np.float32([0.2, 0.2, 0.3, 0.07])
+N_POOLS = len(_EMPHASIS)
 _BACKGROUND = -4.0  # The log odds of a lesion in a cell, before training.
-_MARGIN = 5  # Cells around an outline that may hold swelling, and so are not called healthy.
 
 
 class Reading(NamedTuple):
     cells: Float[Array, "image row column"]  # The log odds of a lesion.
+    presence: Float[Array, " image"]  # The log odds of one anywhere.
     kinds: Float[Array, "image class"]  # Logits, given that there is a lesion.
-    features: Float[Array, "image feature"]  # The lesion's tokens, pooled, then the class token.
+    features: Float[Array, "image feature"]  # Tokens, pooled in `N_POOLS` ways.
 
 
 class Targets(NamedTuple):
@@ -55,7 +59,9 @@ class LesionHead(nnx.Module):
         self.mix = nnx.Linear(width, width, rngs=rngs)
         zero: dict[str, Any] = {"kernel_init": nnx.initializers.zeros, "rngs": rngs}
         self.locate = nnx.Linear(width, SPLIT**2, **zero)
-        self.name = nnx.Linear(2 * channels + width, n_classes, **zero)
+        n_clues = N_POOLS * channels + width
+        self.combine = nnx.Linear(n_clues, 2 * width, rngs=rngs)
+        self.name = nnx.Linear(n_clues + 2 * width, n_classes, **zero)
         self.threshold = nnx.Param(jnp.zeros(()))
 
     def standardise_by(self, tokens: Int8[np.ndarray, "image token channel"]) -> None:
@@ -78,40 +84,36 @@ class LesionHead(nnx.Module):
         hidden += nnx.gelu(self.mix(jnp.reshape(around, hidden.shape)))
         cells = self.locate(hidden) + _BACKGROUND
 
-        attention = nnx.softmax(nnx.log_sigmoid(cells), axis=(1, 2)).sum(2)[:, None]
-        lesion = ((jax.lax.stop_gradient(attention) @ patches)[:, 0] - mean) * gain
-        whole = (tokens[:, 0] - mean) * gain
-        # The class token says much about style, so the scales make it the slowest to be learned.
-        evidence = jnp.hstack([0.3 * lesion, 0.1 * whole, (attention @ hidden)[:, 0]])
-        kinds = self.name(
-            dropout(evidence, None if key is None else draw_seeds(key, n, 1)[:, 0], self.rate)
+        attention = nnx.softmax(nnx.log_sigmoid(cells), axis=(1, 2)).sum(2)
+        pooled = jnp.hstack([jax.lax.stop_gradient(_regions(attention)) @ patches, tokens[:, :1]])
+        features = ((pooled - mean) * gain * _EMPHASIS[:, None]).reshape(n, -1)
+        evidence = jnp.hstack([features, (attention[:, None] @ hidden)[:, 0]])
+        evidence = dropout(
+            evidence, None if key is None else draw_seeds(key, n, 1)[:, 0], self.rate
         )
-        cells = cells.reshape(n, side, side, SPLIT, SPLIT).swapaxes(2, 3)
-        return Reading(cells.reshape(n, side * SPLIT, -1), kinds, jnp.hstack([lesion, whole]))
-
-    def presence(self, cells: Array, within: Array | None = None) -> Float[Array, " image"]:
-        """The log odds that there is a lesion anywhere, or anywhere `within`."""
-        cells = cells if within is None else jnp.where(within, cells, -30)
-        return nnx.logsumexp(cells, axis=(1, 2)) - 2 - 10 * self.threshold[...]
-
-    def log_kinds(self, kinds: Array) -> Float[Array, "image class"]:
-        return nnx.log_softmax(
-            kinds if self.healthy is None else kinds.at[:, self.healthy].set(-1e4)
+        kinds = self.name(jnp.hstack([evidence, nnx.gelu(self.combine(evidence))]))
+        cells = (
+            cells.reshape(n, side, side, SPLIT, SPLIT).swapaxes(2, 3).reshape(n, side * SPLIT, -1)
         )
+        presence = nnx.logsumexp(cells, axis=(1, 2)) - 2 - 10 * self.threshold[...]
+        return Reading(cells, presence, kinds, features)
 
-    def logits(self, presence: Array, kinds: Array) -> Float[Array, "image class"]:
-        if self.healthy is None:
-            return self.log_kinds(kinds)
-        sick = self.log_kinds(kinds) + nnx.log_sigmoid(presence)[:, None]
-        return sick.at[:, self.healthy].set(nnx.log_sigmoid(-presence))
+
+@functools.partial(jax.jit, static_argnums=2)
+def class_logits(presence: Any, kinds: Any, healthy: int | None) -> Float[Array, "image class"]:
+    """Log probabilities: of no lesion, and of a lesion of each kind."""
+    if healthy is None:
+        return _log_kinds(kinds, healthy)
+    sick = _log_kinds(kinds, healthy) + nnx.log_sigmoid(presence)[:, None]
+    return sick.at[:, healthy].set(nnx.log_sigmoid(-presence))
 
 
 def lesion_loss(
     head: LesionHead, batch: Chunk, key: Array, smoothing: float
 ) -> tuple[Array, Array]:
     tokens, targets = batch.inputs
-    cells, kinds, _ = head(tokens, key)
-    presence, is_outlined = head.presence(cells), targets.mask.any((1, 2))
+    cells, presence, kinds, _ = head(tokens, key)
+    is_outlined = targets.mask.any((1, 2))
     loss = (
         targets.has_mask * 5 * optax.sigmoid_binary_cross_entropy(cells, targets.mask).mean((1, 2))
     )
@@ -119,16 +121,12 @@ def lesion_loss(
 
     is_kind = np.arange(kinds.shape[1]) != head.healthy
     wanted = (1 - smoothing) * nnx.one_hot(batch.labels, len(is_kind)) + smoothing / is_kind.sum()
-    loss -= 0.5 * targets.has_kind * (wanted * is_kind * head.log_kinds(kinds)).sum(1)
+    loss -= 0.5 * targets.has_kind * (wanted * is_kind * _log_kinds(kinds, head.healthy)).sum(1)
     if head.healthy is not None:
-        loss += 0.5 * optax.sigmoid_binary_cross_entropy(
+        loss += optax.sigmoid_binary_cross_entropy(
             presence, jnp.abs(targets.has_lesion - smoothing / 2)
         )
-        # Away from its lesion, a tumour scan is a healthy one in the tumour scans' own style.
-        window = (2 * _MARGIN + 1,) * 2
-        near = nnx.max_pool(targets.mask[..., None], window, padding="SAME")[..., 0] > 0
-        loss += 0.25 * is_outlined * nnx.softplus(head.presence(cells, ~near))
-    is_right = head.logits(presence, kinds).argmax(1) == batch.labels
+    is_right = class_logits(presence, kinds, head.healthy).argmax(1) == batch.labels
     return loss, jnp.where(targets.has_lesion & ~targets.has_kind, presence > 0, is_right)
 
 
@@ -138,3 +136,17 @@ def _outline_loss(cells: Array, mask: Array) -> Array:
     dice = (2 * (found * mask).sum(plane) + 1) / (found.sum(plane) + mask.sum(plane) + 1)
     inside = nnx.logsumexp(cells + jnp.log(mask**2 + 1e-6), plane) - nnx.logsumexp(cells, plane)
     return 1 - dice - 0.3 * inside
+
+
+def _log_kinds(kinds: Array, healthy: int | None) -> Float[Array, "image class"]:
+    return nnx.log_softmax(kinds if healthy is None else kinds.at[:, healthy].set(-1e4))
+
+
+def _regions(attention: Float[Array, "image patch"]) -> Float[Array, "image 3 patch"]:
+    """Weights over the patches of the lesion, of a ring around it, and of the whole picture."""
+    places = np.arange(math.isqrt(attention.shape[1]))
+    band = np.float32(np.abs(places[:, None] - places) <= 1)
+    grid = attention.reshape(-1, *band.shape)
+    ring = band @ grid @ band * (1.001 - grid / grid.max((1, 2), keepdims=True))
+    regions = jnp.stack([grid, ring, jnp.ones_like(grid)], axis=1).reshape(len(grid), 3, -1)
+    return regions / regions.sum(2, keepdims=True)

@@ -6,12 +6,15 @@ from bt_jax.classifiers.catalogue import CLASSIFIERS
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import KINDS, extractor_kind
-from bt_jax.pipeline.limits import check_choices, check_names, check_ranges
+from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_names, check_ranges
 
 _RANGES = {
     "seed": (0, 2**31 - 1),
     "data.n_phantoms": (64, 1_000_000),
     "classifier.n_folds": (2, 100),
+    "trust.coverage": (0.5, BELOW_ONE),
+    "trust.conformal_groups": (0, 1_000_000),
+    "trust.deletion_images": (0, 10_000),
 }
 
 

@@ -2,7 +2,7 @@
 
 from ml_collections.config_dict import ConfigDict, create, placeholder
 
-from bt_jax.pipeline.sections import backbone, networks, trust
+from bt_jax.pipeline.sections import networks
 
 
 def base_config() -> ConfigDict:
@@ -20,9 +20,15 @@ def base_config() -> ConfigDict:
         skip_unreadable=False,
         n_phantoms=1600,
     )
-    config.extractors = "cnn"  # "cnn", "texture", or both with a comma between.
-    for section in (networks, backbone, trust):
-        section.add(config)
+    config.extractors = "cnn"  # "cnn", "backbone", "lesion", "texture", or several with commas.
+    networks.add(config)
+    config.backbone = create(
+        name="dinov2",  # The others are in docs/backbones.md.
+        weights=placeholder(str),  # A folder, a name on Hugging Face, or "random". None: the usual.
+        size=224,
+        tuned=0.0,  # The share of its blocks that are fine-tuned, from the end. 0 is frozen.
+        learning_rate=3e-5,  # For fine-tuning. The head is trained first, at `train.learning_rate`.
+    )
     config.lesion = create(
         weights="facebook/dinov2-small",  # A DINOv2 on Hugging Face, or a folder that holds one.
         layers=(6, 8),  # The blocks whose tokens are read. Later ones are never run.
@@ -55,6 +61,11 @@ def base_config() -> ConfigDict:
         # Several, with commas between, make a vote. "knn:glcm+lbp" reads those families alone.
         members="xgboost",
         n_folds=3,
+    )
+    config.trust = create(
+        coverage=0.9,  # How often a prediction set must hold the true class.
+        conformal_groups=100,  # The most validation groups kept for the sets, and never over half.
+        deletion_images=15,  # Test images whose explanations are tested. Each costs ten passes.
     )
     # Each grid holds the point that the papers print.
     config.grids = create(

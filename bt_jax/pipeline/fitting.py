@@ -37,7 +37,8 @@ class Fit:
     record: dict[str, Any]  # What was learned and chosen, for metrics.json.
 
 
-def fit(config: ConfigDict, training: Training) -> Fit:
+def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) -> Fit:
+    """With `only_to_score`, training rows that no classifier would read stay NaN in the table."""
     study = training.study
     reserved = conformal_rows(config, study, training.partition)
     tuning = np.setdiff1d(training.partition.validation, reserved)
@@ -45,18 +46,23 @@ def fit(config: ConfigDict, training: Training) -> Fit:
     training = replace(training, partition=partition)
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
     names = [name for extractor in extractors for name in extractor.names]
+    labels, groups = study.dataset.labels, study.groups.group
+    rows = seen = np.union1d(partition.train, partition.validation)
+    learned = any(extractor.learns for extractor in extractors)
+    reads_logits_alone = (config.classifier.members, config.selection.name) == ("softmax", "none")
+    if only_to_score and learned and reads_logits_alone:
+        firsts = np.unique(labels[partition.train], return_index=True)[1]  # The vote's minimum.
+        rows = np.union1d(partition.train[firsts], partition.validation)
+    unread = np.union1d(partition.test, np.setdiff1d(seen, rows))
     with study.stopwatch.stage("Feature export") as lap:
         lap.device = devices.describe()
-        tables = [_export(extractor, study, partition.test) for extractor in extractors]
+        tables = [_export(extractor, study, unread) for extractor in extractors]
         table = tables[0] if len(tables) == 1 else np.hstack(tables)
 
     # After an extractor that learned, choices are made on the validation rows, which it never
     # saw. Otherwise those join the training rows, and grouped folds make the choices.
-    rows = np.union1d(partition.train, partition.validation)
-    learned = any(extractor.learns for extractor in extractors)
     held_out = np.isin(rows, partition.validation) if learned else None
     choosing = partition.validation if learned else rows
-    labels, groups = study.dataset.labels, study.groups.group
 
     record: dict[str, Any] = {"history": [e for one in extractors for e in one.history]}
     kept = list(range(len(names)))
@@ -97,7 +103,7 @@ def fit(config: ConfigDict, training: Training) -> Fit:
             coverage=config.trust.coverage,
             threshold=threshold,
             n_groups=len(np.unique(groups[reserved])),
-            familiarity=_familiarity(study, rows),
+            familiarity=_familiarity(study, seen),
         )
     model = Model(
         classes=study.dataset.classes,
@@ -129,11 +135,11 @@ def _familiarity(study: Study, rows: np.ndarray) -> Familiarity:
     return Familiarity.fit(study.decoded.pixels[THUMBNAIL][rows], study.groups.group[rows])
 
 
-def _export(extractor: Extractor, study: Study, test: np.ndarray) -> np.ndarray:
+def _export(extractor: Extractor, study: Study, unread: np.ndarray) -> np.ndarray:
     pixels = study.decoded.pixels[extractor.view]
     rows = np.arange(len(pixels))
     if extractor.learns and extractor.has_map:  # Other tables serve every split, so are kept whole.
-        rows = np.setdiff1d(rows, test)
+        rows = np.setdiff1d(rows, unread)
 
     def build(folder: Path) -> None:
         table = np.full((len(pixels), len(extractor.names)), np.nan, np.float32)

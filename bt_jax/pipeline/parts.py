@@ -39,7 +39,7 @@ def members(config: ConfigDict, names: Sequence[str], kept: Iterable[int]) -> li
             raise UserError(
                 f"--config.classifier.members: {spec!r} names features that the run lacks. The "
                 f"families are {', '.join(name for name in families if name != LOGIT)}, and "
-                "softmax needs the cnn extractor."
+                "softmax needs a network: cnn, backbone or lesion."
             )
         if not columns:
             raise UserError(

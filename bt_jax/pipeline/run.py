@@ -22,7 +22,6 @@ from bt_jax.pipeline.checks import check_config
 from bt_jax.pipeline.extractors import logit_columns
 from bt_jax.pipeline.fitting import Fit, conformal_rows, fit
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
-from bt_jax.pipeline.sections import trust
 from bt_jax.pipeline.storage import save_model
 from bt_jax.pipeline.study import Study, Training, open_training_study, split_study
 
@@ -40,7 +39,6 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
     """
     devices.claim_devices()
     check_config(config)
-    trust.check(config)
     settings = config.to_dict()
     if config.data.path is None:
         log.info("No data path was given, so this run is on synthetic phantoms.")
@@ -78,7 +76,8 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
     exports.write_split(workdir / "split.csv", study, split, reserved)
 
     def fit_on(partition: Partition) -> Fit:
-        return fit(config, Training(study, partition, workdir / runs.CHECKPOINTS))
+        training = Training(study, partition, workdir / runs.CHECKPOINTS)
+        return fit(config, training, only_to_score=partition is not split.final)
 
     card = Scorecard(study, labels, config.trust.deletion_images)
     # For each round of tests, each voter's predicted class for every row.

@@ -116,13 +116,12 @@ def test_fine_tuning_changes_only_the_last_blocks(manifest, weights, tmp_path):
     np.testing.assert_allclose(again, tuned.extract(pixels).columns, atol=1e-5)
 
 
-def test_random_weights_are_declared_wherever_the_model_goes(manifest, tmp_path, caplog):
+def test_random_weights_are_declared_wherever_the_model_goes(manifest, tmp_path):
     changes = {"backbone.name": "mobilenet_v2", "train.epochs": "1"}
     extractor, pixels = fit(manifest, "random", tmp_path, changes)
     extractor.save(tmp_path)
-    caplog.clear()
     loaded = BackboneExtractor.load(tmp_path)
-    assert "random weights" in caplog.text and "random weights" in loaded.caveats[0]
+    assert "random weights" in loaded.notes[0]
     columns = loaded.extract(pixels).columns
     np.testing.assert_allclose(columns, extractor.extract(pixels).columns, atol=1e-5)
     assert columns.std(0).max() > 0.01

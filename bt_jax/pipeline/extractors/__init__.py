@@ -34,8 +34,10 @@ class Extraction(NamedTuple):
 
 class Extractor(Protocol):
     kind: ClassVar[str]  # Its key in `KINDS`, and its section of the config, which has a `size`.
-    learns: ClassVar[bool]  # From labels, so that its own training rows look too easy.
     has_map: ClassVar[bool]
+    own_map: ClassVar[bool]  # The map is the same whatever the classifier and method.
+    learns: bool  # From labels, so that its own training rows look too easy.
+    notes: tuple[str, ...]  # What every user of the model should know.
     view: View
     names: list[str]  # Each is a family, an underscore and the rest.
     key: str  # Of all that decides its output. Set by `fit`.

@@ -1,7 +1,6 @@
 """A pretrained network as an extractor: frozen or fine-tuned, with a softmax head."""
 
 import json
-import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,8 +33,6 @@ if TYPE_CHECKING:
 
     from bt_jax.pipeline.study import Training
 
-log = logging.getLogger(__name__)
-
 _LARGEST = 518  # The largest side that any of them was trained on.
 _EXAMPLES = 256  # Enough images for a mean.
 
@@ -43,6 +40,7 @@ _EXAMPLES = 256  # Enough images for a mean.
 class BackboneExtractor:
     kind: ClassVar[str] = "backbone"
     has_map: ClassVar[bool] = True
+    own_map: ClassVar[bool] = False
 
     def __init__(
         self, network: Classifier, inference: Inference, usual: np.ndarray, settings: dict[str, Any]
@@ -55,10 +53,9 @@ class BackboneExtractor:
         self.names += [f"{LOGIT}_{i}" for i in range(settings["n_classes"])]
         self.key = ""
         self.history: History = []
-        self.caveats: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = ()
         if not settings["pretrained"]:
-            self.caveats = (f"The {settings['name']} backbone had random weights, not pretrained.",)
-            log.warning(*self.caveats)
+            self.notes = (f"The {settings['name']} backbone had random weights, not pretrained.",)
 
     @classmethod
     def outline(cls, config: "ConfigDict") -> list[str]:

@@ -22,7 +22,7 @@ from bt_jax.data.class_names import healthy_class
 from bt_jax.data.heads.framing import Box
 from bt_jax.data.heads.looks import CLOSE_UP, frame, picture
 from bt_jax.nets.dinov2 import PATCH, Dinov2, load_dinov2
-from bt_jax.nets.lesion_head import LesionHead, Reading, lesion_loss
+from bt_jax.nets.lesion_head import N_POOLS, LesionHead, Reading, class_logits, lesion_loss
 from bt_jax.nets.tokens import TokenBank, Tokeniser
 from bt_jax.nets.weights import weights_folder
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning, lesion_material
@@ -48,18 +48,18 @@ _AIM_STEPS = 8  # Close-ups are aimed on a grid this fine, so that folds mostly 
 
 class LesionExtractor:
     kind: ClassVar[str] = "lesion"
-    learns: ClassVar[bool] = True
     has_map: ClassVar[bool] = True
     own_map: ClassVar[bool] = True
+    learns = True
 
     def __init__(self, backbone: Dinov2, head: LesionHead, settings: dict[str, Any]) -> None:
         self.backbone, self.head, self.settings = backbone, head, settings
         self.view = View(settings["size"])
-        self.names = [f"lesion_{i}" for i in range(2 * settings["head"]["channels"])]
+        self.names = [f"lesion_{i}" for i in range(N_POOLS * settings["head"]["channels"])]
         self.names += [f"{LOGIT}_{i}" for i in range(settings["head"]["n_classes"])]
         self.key = ""
         self.history: History = []
-        self.notes: tuple[str, ...] = ()
+        self.notes = tuple(settings["notes"])
         self._tokens: Callable[[np.ndarray], np.ndarray] = Tokeniser(backbone, settings["layers"])
 
     @classmethod
@@ -98,7 +98,7 @@ class LesionExtractor:
             def validation_logits() -> np.ndarray:
                 names = material.name[material.plain(rows.validation)]
                 parts = (_read(head, bank.read(part)) for part in _groups(names))
-                return np.vstack([head.logits(head.presence(c), k) for c, k, _ in parts])
+                return np.vstack([class_logits(one.presence, one.kinds, healthy) for one in parts])
 
             feed = lesion_material.feed(
                 material, looks, bank, study.dataset.labels, healthy, config
@@ -108,7 +108,9 @@ class LesionExtractor:
         ingredients = [head_settings, backbone_key, material.name[looks], material.mask[looks]]
         learned = learning.learn("Lesion head training", ingredients, config, training, prepare)
         n_kinds = len(study.dataset.classes) - (healthy is not None)
+        n_outlined = material.mask[material.plain(rows.train)].any((1, 2)).sum()
         settings = {
+            "notes": _notes(study.dataset.classes, healthy, n_outlined),
             "size": chosen.size,
             "layers": list(chosen.layers),
             "looks_closer": bool(material.is_close_up[looks].any()) and n_kinds > 1,
@@ -119,13 +121,6 @@ class LesionExtractor:
         extractor._tokens = bank
         extractor.key = learning.network_key(extractor.head, [settings, backbone_key])
         extractor.history = learned.history
-        n_outlined = material.mask[material.plain(rows.train)].any((1, 2)).sum()
-        extractor.notes = (
-            f"The lesion map was learned from the outlines of {n_outlined:,} training images.",
-            "Every class was taken to have a lesion. If one is healthy, set lesion.healthy."
-            if healthy is None
-            else f"The class {study.dataset.classes[healthy]!r} was taken as healthy.",
-        )
         return extractor
 
     def extract(self, pixels: np.ndarray) -> Extraction:
@@ -146,16 +141,16 @@ class LesionExtractor:
         wholes = np.stack([picture(one, Box(), size) for one in heads])
         plain, mirrored = (_read(head, self._tokens(x)) for x in (wholes, wholes[..., ::-1]))
         cells = (plain.cells + mirrored.cells[..., ::-1]) / 2
-        presence = (head.presence(plain.cells) + head.presence(mirrored.cells)) / 2
+        presence = (plain.presence + mirrored.presence) / 2
         kinds = (plain.kinds + mirrored.kinds) / 2
         if self.settings["looks_closer"]:
             close_ups = [
                 picture(one, _aim(map_), size) for one, map_ in zip(heads, cells, strict=True)
             ]
-            kinds = (kinds + _read(head, self._tokens(np.stack(close_ups))).kinds) / 2
+            kinds = (2 * kinds + _read(head, self._tokens(np.stack(close_ups))).kinds) / 3
         features = (plain.features + mirrored.features) / 2
         return (
-            np.hstack([features, head.logits(presence, jax.numpy.asarray(kinds))]),
+            np.hstack([features, class_logits(presence, kinds, head.healthy)]),
             np.asarray(cells),
             boxes,
         )
@@ -181,6 +176,17 @@ def _backbone(source: str, size: int, layers: tuple[int, ...]) -> tuple[Dinov2, 
     return backbone, stage_key(
         weights, backbone.settings, layers, Tokeniser.code_key(), devices.describe()
     )
+
+
+def _notes(classes: list[str], healthy: int | None, n_outlined: int) -> list[str]:
+    return [
+        f"The lesion map was learned from the masks of {n_outlined:,} training images."
+        if n_outlined
+        else "No training image has a mask, so the lesion map is less exact.",
+        "Every class was taken to have a lesion. If one is healthy, set lesion.healthy."
+        if healthy is None
+        else f"The class {classes[healthy]!r} was taken as healthy.",
+    ]
 
 
 def _restore_head(settings: dict[str, Any], weights: Path) -> LesionHead:

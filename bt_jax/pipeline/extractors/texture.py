@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 class TextureExtractor:
     kind: ClassVar[str] = "texture"
-    learns: ClassVar[bool] = False
     has_map: ClassVar[bool] = False
+    own_map: ClassVar[bool] = False
+    learns = False
+    notes: tuple[str, ...] = ()
 
     def __init__(self, size: int, families: str, **options: Any) -> None:
         self.settings = {"size": size, "families": families, **options}
