@@ -14,13 +14,13 @@ from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 
-SIZE, BATCH_SIZE = 96, 64
-AUGMENTATION = Augmentation(rotation=15, shift=0.08, zoom=0.25, flip=True, contrast=0.4)
+SIZE, BATCH_SIZE = 128, 64
+AUGMENTATION = Augmentation(rotation=20, shift=0.1, zoom=0.35, flip=True, contrast=0.6, graded=True)
 RECIPE = Recipe(4, 4e-3, "one_cycle", weight_decay=0.05, label_smoothing=0.1, optimiser="muon")
 
 
 def run(quick: bool) -> Iterator[Timing]:
-    n = BATCH_SIZE if quick else 5120 if devices.platform() == "gpu" else 2048
+    n = BATCH_SIZE if quick else 5120 if devices.platform() == "gpu" else 1024
     images, labels = draw_slices(n, SIZE, 0)
     work = f"The fast recipe, an epoch of {n:,} images"
     feed = device_feed(Plan(images, labels, AUGMENTATION, BATCH_SIZE, seed=0))
@@ -29,9 +29,7 @@ def run(quick: bool) -> Iterator[Timing]:
     typical = statistics.median(rest)
     yield Timing(work, "bt_jax, bf16", typical, compile_seconds=max(first - typical, 0), items=n)
 
-    rng = np.random.default_rng(0)
-    draws = AUGMENTATION.sample(rng, n, SIZE), AUGMENTATION.powers(rng, n)
-    data = (images, labels, *draws, BATCH_SIZE)
+    data = (images, labels, *AUGMENTATION.draw(np.random.default_rng(0), n, SIZE), BATCH_SIZE)
     compiled = (False,) if quick else (False, True)
     yield from time_peer(
         work, "PyTorch", "epoch", data, compiled, module="torch_residual", precisions=("bf16",)

@@ -15,8 +15,8 @@ def get_config() -> ConfigDict:
     config.extractors = "cnn"
     config.classifier.members = "softmax"
     config.data.validation_fraction = 0.1
-    config.cnn.update(network="residual", size=96, conv_dropout=0.0, dense_dropout=0.0)
-    config.train.update(epochs=40, batch_size=64, optimiser="muon", learning_rate=4e-3)
+    config.cnn.update(network="residual", conv_dropout=0.0, dense_dropout=0.0)
+    config.train.update(epochs=36, batch_size=64, optimiser="muon", learning_rate=4e-3)
     config.train.feed = "device"
-    config.augment.update(rotation=15.0, shift=0.08, zoom=0.25, contrast=0.4)
+    config.augment.update(rotation=20.0, shift=0.1, zoom=0.35, contrast=0.6, graded=True)
     return config

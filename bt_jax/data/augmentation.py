@@ -13,14 +13,20 @@ class Augmentation:
     shear: float = 0.0  # Degrees.
     zoom: float = 0.0  # Drawn separately for each axis.
     flip: bool = False  # Left to right, half of the time.
-    contrast: float = 0.0  # Brightness, from 0 to 1, is raised to a power of up to e to the ± this.
-
-    def powers(self, rng: np.random.Generator, n: int) -> Float[np.ndarray, " n"]:
-        return np.exp(self.contrast * rng.uniform(-1, 1, n)).astype(np.float32)
+    contrast: float = 0.0  # The log of the power that brightness is raised to, either way.
+    # Each image gets a random share of all the ranges. Some are then altered much and many hardly
+    # at all, so that a network learns to bear large changes and still fits the images as they are.
+    graded: bool = False
 
     def sample(self, rng: np.random.Generator, n: int, size: int) -> Float[np.ndarray, "n 2 3"]:
-        rotation, shift_x, shift_y, shear, zoom_x, zoom_y, coin = rng.uniform(-1, 1, (7, n))
-        return affine_matrices(
+        return self.draw(rng, n, size)[0]
+
+    def draw(self, rng: np.random.Generator, n: int, size: int) -> list[np.ndarray]:
+        """Each image's matrix and, if contrast varies, its power."""
+        strength = rng.random(n) if self.graded else 1
+        draws = strength * rng.uniform(-1, 1, (8 if self.contrast else 7, n))
+        rotation, shift_x, shift_y, shear, zoom_x, zoom_y, coin, *tones = draws
+        matrices = affine_matrices(
             size,
             rotation=self.rotation * rotation,
             shift=self.shift * size * np.stack([shift_x, shift_y], 1),
@@ -28,6 +34,7 @@ class Augmentation:
             zoom=1 + self.zoom * np.stack([zoom_x, zoom_y], 1),
             flip=self.flip & (coin < 0),
         )
+        return [matrices, *(np.exp(self.contrast * tone, dtype=np.float32) for tone in tones)]
 
 
 def affine_matrices(

@@ -34,11 +34,9 @@ class Plan:
         return count_steps(len(self.labels), self.batch_size)
 
     def chunks(self, epoch: int, chunk_steps: int) -> list[Chunk]:
-        """Chunks whose inputs are row numbers, their matrices and, if contrast varies, powers."""
+        """Chunks whose inputs are row numbers, and what the augmentation drew for them."""
         rng = np.random.default_rng([self.seed, epoch])
-        draws = [self.augmentation.sample(rng, *self.pixels.shape[:2])]
-        if self.augmentation.contrast:
-            draws.append(self.augmentation.powers(rng, len(self.pixels)))
+        draws = self.augmentation.draw(rng, *self.pixels.shape[:2])
         chunks = deal_chunks(self.labels, self.batch_size, chunk_steps, rng)
         return [
             chunk._replace(inputs=(chunk.inputs, *(drawn[chunk.inputs] for drawn in draws)))

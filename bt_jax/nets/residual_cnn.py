@@ -52,7 +52,7 @@ class ResidualCNN(nnx.Module):
     def __init__(
         self,
         n_classes: int,
-        size: int = 96,
+        size: int = 128,
         conv_dropout: float = 0.0,
         dense_dropout: float = 0.0,
         standardise: bool = True,

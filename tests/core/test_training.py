@@ -114,12 +114,10 @@ for name, network, loss, optimiser in [
     ("paper", PaperCNN(4, 64, rngs=nnx.Rngs(0)), cross_entropy, "adamw"),
     ("residual", ResidualCNN(4, 64, seed=0), objective, "muon"),
 ]:
-    recipe, ran = Recipe(2, 1e-4, optimiser=optimiser), []
-    history = train(
-        network, feed, recipe, 0, objective=loss, checkpoints=First(folder / name), report=ran.append
-    )
+    recipe, first, ran = Recipe(2, 1e-4, optimiser=optimiser), First(folder / name), []
+    *_, last = train(network, feed, recipe, 0, objective=loss, checkpoints=first, report=ran.append)
     features = Inference(network, ("dense", "logits")).outputs(images)
-    np.savez(folder / f"{name}-{devices}", features=features, loss=history[-1]["loss"], ran=len(ran))
+    np.savez(folder / f"{name}-{devices}", features=features, loss=last["loss"], ran=len(ran))
 """
 
 

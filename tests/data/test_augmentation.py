@@ -67,6 +67,15 @@ def test_transforms_fill_their_ranges():
     assert np.mean(np.linalg.det(matrices[:, :, :2]) < 0) == pytest.approx(0.5, abs=0.03)
 
 
+def test_graded_changes_are_mostly_small_and_go_together():
+    graded = Augmentation(rotation=20, contrast=0.5, graded=True)
+    matrices, powers = graded.draw(np.random.default_rng(0), 4000, 48)
+    turns, tones = np.abs(np.degrees(np.arcsin(matrices[:, 1, 0]))), np.abs(np.log(powers))
+    # The product of two uniform draws has a mean of 1/4, and two that share one correlate by 3/7.
+    assert (turns.mean() / 20, tones.mean() / 0.5) == pytest.approx((0.25, 0.25), abs=0.01)
+    assert np.corrcoef(turns, tones)[0, 1] == pytest.approx(3 / 7, abs=0.04)
+
+
 def test_phantoms_have_masks_on_tumours_alone_and_several_slices_a_patient():
     drawn = list(phantoms(64, 64, 0))
     assert all(one.mask.any() == (CLASSES[one.label] != "notumor") for one in drawn)

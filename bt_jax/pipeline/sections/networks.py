@@ -29,4 +29,5 @@ def add(config: ConfigDict) -> None:
         zoom=0.1,
         flip=True,  # The residual network then also sees each image's mirror as it predicts.
         contrast=0.0,  # The spread of log gamma, for the cnn and for fine-tuning a backbone.
+        graded=False,  # Each image gets a random share of these ranges, so most change little.
     )
