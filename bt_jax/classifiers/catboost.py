@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bt_jax.classifiers.base import Classifier
-from bt_jax.core.errors import UserError
+from bt_jax.core.extras import require
 
 
 class CatBoost(Classifier):
@@ -36,10 +36,4 @@ class CatBoost(Classifier):
 
 
 def new_model(**settings: Any) -> Any:
-    try:
-        from catboost import CatBoostClassifier
-    except ImportError:
-        raise UserError(
-            "CatBoost is not installed. In the clone, run: pip install '.[all]'"
-        ) from None
-    return CatBoostClassifier(**settings)
+    return require("catboost", "all").CatBoostClassifier(**settings)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from bt_jax import runs
+from bt_jax.commands.outputs import protect_folder
 from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.core.tables import write_row_table
@@ -37,18 +37,14 @@ def run(
 def _prepare_output(paths: list[str], output: Path) -> None:
     if not paths:
         raise UserError("audit needs data. Give one or more folders, zips or manifests.")
-    runs.protect_output_folder(output, paths)
-    folder = output.resolve()
-    for source in (Path(path).expanduser().resolve() for path in paths):
-        is_ours = source.parent == folder and source.stem.startswith(("groups", inheritance.STEM))
-        if is_ours:
-            raise UserError(f"--output={output} would write into {source}. Choose another folder.")
-    if (folder / "metrics.json").exists():
-        raise UserError(f"--output={output} holds a model's report. Choose another folder.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"--output={output}: {error.strerror}. Choose another folder.") from None
+    signs = {"groups.csv": b"picture,group", "report.html": b"<title>Data audit"}
+    found = [
+        sign in (output / name).read_bytes()
+        for name, sign in signs.items()
+        if (output / name).is_file()
+    ]
+    manifests = [file.name for file in output.glob(f"{inheritance.STEM}*.csv")]
+    protect_folder(output, [*signs, *manifests], paths, may_replace=any(found) and all(found))
 
 
 def _write_groups(pool: Pool, path: Path) -> None:

@@ -11,6 +11,7 @@ from bt_jax import runs
 from bt_jax.commands.outputs import protect_folder
 from bt_jax.commands.train import print_summary
 from bt_jax.core.errors import UserError
+from bt_jax.core.tables import write_row_table
 from bt_jax.data.class_names import class_key, match_classes
 from bt_jax.data.copies import THUMBNAIL, find_relatives
 from bt_jax.pipeline.config import names_in
@@ -21,7 +22,7 @@ from bt_jax.pipeline.study import Study, open_study
 
 log = logging.getLogger(__name__)
 
-_FILES = ("predictions.csv", "metrics.json", "report.html")
+_FILES = ("predictions.csv", "groups.csv", "metrics.json", "report.html")
 
 
 def run(
@@ -51,6 +52,7 @@ def run(
     metrics = card.metrics(model, subsets) | {"split": {"kind": "external", "notes": notes}}
     for note in metrics["notes"]:
         log.warning(note)
+    write_row_table(output / "groups.csv", data.rows, {"group": study.groups.group.tolist()})
     card.write(model, metrics, output, f"Evaluation on {Path(path).name}")
     print_summary(metrics, output)
 

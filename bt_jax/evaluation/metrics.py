@@ -28,7 +28,7 @@ def score(
     classes: Sequence[str],
 ) -> dict[str, Any]:
     """All metrics, as JSON values, with 95% intervals. What is undefined is None."""
-    measure = _weighted_metrics(labels, probabilities)
+    measure = weighted_metrics(labels, probabilities)
     group = np.unique(groups, return_inverse=True)[1]
     n_groups = int(group.max()) + 1
     rng = np.random.default_rng(0)
@@ -68,7 +68,7 @@ def score(
 def headline(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     """The figures by which configs are compared, with no intervals."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        point = _weighted_metrics(labels, probabilities)(np.ones(len(labels)))
+        point = weighted_metrics(labels, probabilities)(np.ones(len(labels)))
     figures = {name: _plain(point[name]) for name in ("accuracy", "macro_f1", "log_loss")}
     return figures | {"n_images": len(labels)}
 
@@ -108,7 +108,7 @@ def score_patients(
     }
 
 
-def _weighted_metrics(
+def weighted_metrics(
     labels: np.ndarray, probabilities: np.ndarray
 ) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
     """The metrics as a function of how often each row counts. Sorting is done once, here."""

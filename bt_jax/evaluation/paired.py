@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from bt_jax.evaluation.metrics import OVERALL, _weighted_metrics
+from bt_jax.evaluation.metrics import OVERALL, weighted_metrics
 
 _RESAMPLES = 2000
 
@@ -36,7 +36,7 @@ def compare(
     """Both models' probabilities are scored on the same resamples of the groups."""
     group = np.unique(groups, return_inverse=True)[1]
     n_groups = int(group.max()) + 1
-    measures = [_weighted_metrics(labels, probabilities) for probabilities in (first, second)]
+    measures = [weighted_metrics(labels, probabilities) for probabilities in (first, second)]
 
     def both(counts: np.ndarray) -> Float[np.ndarray, "2 metric"]:
         figures = [measure(counts[group]) for measure in measures]

@@ -116,7 +116,7 @@ def _joint_groups(one: _Scored, other: _Scored, order: list[int]) -> np.ndarray:
     if not links:
         raise UserError(
             f"Neither {one.folder} nor {other.folder} says which images are related, so an "
-            "interval would be too narrow. Put in one of them the groups.csv that audit writes."
+            "interval would be too narrow. Restore its split.csv or groups.csv."
         )
     ends = np.tile(np.arange(n), len(links)), np.concatenate(links)
     return connected_components(coo_array((np.ones(len(ends[0])), ends), (n, n)), False)[1]

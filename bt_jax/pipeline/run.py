@@ -13,7 +13,6 @@ from ml_collections import ConfigDict
 import bt_jax
 from bt_jax import runs
 from bt_jax.core import devices
-from bt_jax.core.store import stage_key
 from bt_jax.core.versions import installed_versions
 from bt_jax.data.splits import Partition, Split
 from bt_jax.evaluation.metrics import confusion_matrix
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _LIBRARIES = ("jax", "flax", "optax", "xgboost", "scikit-learn", "tensorflow", "numpy", "pillow")
 _ROWS_FOR_TOP_FEATURES = 16
-_RUNS = Path("runs")
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: str = "run") -> Path:
@@ -43,11 +41,10 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
     if config.data.path is None:
         log.info("No data path was given, so this run is on synthetic phantoms.")
     elif config.data.path:
-        runs.keep_out_of_data("--workdir", workdir or _RUNS, [config.data.path])
+        runs.keep_out_of_data("--workdir", workdir or runs.DEFAULT_PARENT, [config.data.path])
     study = open_training_study(config)
     split = split_study(study, config)
-    digest = stage_key(runs.without_path(settings), study.fingerprint)
-    workdir = workdir or _RUNS / f"{name}-{digest[:8]}"
+    workdir = workdir or runs.default_folder(name, settings, study.fingerprint)
     record = {
         "config": settings,
         "data_fingerprint": study.fingerprint,

@@ -127,12 +127,12 @@ def test_unreadable_files_stop_the_audit_or_are_named(tmp_path, scan, capsys):
 
 
 def test_output_never_lands_on_data_or_a_run(data, output, tmp_path):
-    (tmp_path / "metrics.json").touch()
+    (tmp_path / "report.html").write_text("Mine")
     for source, target in (
         (data / "web", data / "web/audit"),
         (output / "inherited.csv", output),
         (data / "web", tmp_path),
-        (data / "web", tmp_path / "metrics.json"),
+        (data / "web", tmp_path / "report.html"),
     ):
         with pytest.raises(UserError, match="--output"):
             run([str(source)], target)

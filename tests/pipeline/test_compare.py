@@ -79,6 +79,7 @@ def test_a_run_is_compared_with_an_evaluation_of_its_test_rows(texture_run, tmp_
     assert main(["evaluate", *flags]) == 0
     result = compare_runs(tmp_path / "out", texture_run)
     assert (result.n_images, result.only_first_right, result.only_second_right) == (len(rows), 0, 0)
+    assert compare_runs(tmp_path / "out", tmp_path / "out").n_groups < len(rows)
 
 
 def test_rows_are_paired_by_path_and_groups_are_joined(tmp_path):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -12,7 +13,7 @@ from bt_jax.core import devices
 from bt_jax.explain.gradcam import grad_cam
 from bt_jax.nets.backbones.network import Backbone
 
-_BATCH = 32
+_BATCH = 8
 
 
 def evidence(
@@ -36,17 +37,18 @@ def evidence(
 @functools.cache
 def _compile(average: bool) -> Callable[..., Array]:
     @jax.default_matmul_precision("highest")
-    def of_image(shared: tuple[Backbone, Array], image: tuple[Array, Array]) -> Array:
+    def of_share(shared: tuple[Backbone, Array], share: tuple[Array, Array]) -> Array:
         backbone, usual = shared
-        activations, slopes = image[0].astype(usual.dtype), image[1]
-        side = math.isqrt(len(usual))
+        activations, slopes = share[0].astype(usual.dtype), share[1]
+        n, side = len(slopes), math.isqrt(len(usual))
         grid = slice(-(side**2), None)
 
         def features(departures: Array) -> Array:
-            cells = usual[grid] + departures.reshape(side**2, -1)
-            return backbone.head(activations.at[grid].set(cells)[None])["features"]
+            cells = usual[grid] + departures.reshape(n, side**2, -1)
+            # Not `.at[].set`: when it covers the whole array, JAX 0.11.2's compiler crashes.
+            return backbone.head(jnp.hstack([activations[:, : grid.start], cells]))["features"]
 
-        departures = (activations - usual)[grid].reshape(1, side, side, -1)
-        return grad_cam(features, departures, slopes[None], average=average)[0]
+        departures = (activations - usual)[:, grid].reshape(n, side, side, -1)
+        return grad_cam(features, departures, slopes, average=average)
 
-    return devices.jit(functools.partial(devices.map_images, of_image))
+    return devices.jit(functools.partial(devices.map_shares, of_share))

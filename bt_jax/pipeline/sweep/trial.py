@@ -61,7 +61,7 @@ def _fit(plan: Plan, trial: Trial, folder: SweepFolder, shared_split: str) -> Re
     study = replace(study, store=Stages(folder).store_for(trial.name, study.store))
     training = Training(study, partition, referee.checkpoints)
     with writing_curves(folder.of(trial) / runs.TENSORBOARD), watching(referee):
-        learned = fit(config, training).record
+        learned = fit(config, training, only_to_score=True).record
     return learned | {
         "synthetic": study.dataset.synthetic,
         "devices": devices.describe(),
