@@ -15,8 +15,10 @@ from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 
 SIZE, BATCH_SIZE = 128, 64
-AUGMENTATION = Augmentation(rotation=20, shift=0.1, zoom=0.35, flip=True, contrast=0.6, graded=True)
-RECIPE = Recipe(4, 4e-3, "one_cycle", weight_decay=0.05, label_smoothing=0.1, optimiser="muon")
+AUGMENTATION = Augmentation(
+    rotation=12, shift=0.08, zoom=0.28, flip=True, contrast=0.5, graded=True
+)
+RECIPE = Recipe(4, 4e-3, "one_cycle", weight_decay=0.45, label_smoothing=0.1, optimiser="muon")
 
 
 def run(quick: bool) -> Iterator[Timing]:

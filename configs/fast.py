@@ -14,9 +14,11 @@ def get_config() -> ConfigDict:
     config = base_config()
     config.extractors = "cnn"
     config.classifier.members = "softmax"
-    config.data.validation_fraction = 0.1
+    # Nothing is chosen on validation rows here: they only calibrate, and set the prediction sets.
+    # With fewer than about 700 patients, raise this to get those sets.
+    config.data.validation_fraction = 0.03
     config.cnn.update(network="residual", conv_dropout=0.0, dense_dropout=0.0)
-    config.train.update(epochs=36, batch_size=64, optimiser="muon", learning_rate=4e-3)
-    config.train.feed = "device"
-    config.augment.update(rotation=20.0, shift=0.1, zoom=0.35, contrast=0.6, graded=True)
+    config.train.update(epochs=38, batch_size=64, optimiser="muon", learning_rate=4e-3)
+    config.train.update(weight_decay=0.45, feed="device")
+    config.augment.update(rotation=12.0, shift=0.08, zoom=0.28, contrast=0.5, graded=True)
     return config

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from benchmarks.peers.torch_cnn import DEVICE, as_cuda_graph, autocast, compile_model
 
-_RATE, _DECAY = 4e-3, 0.05
+_RATE, _DECAY = 4e-3, 0.45
 
 
 class _Residual(nn.Sequential):

@@ -69,7 +69,7 @@ def test_muon_matches_the_rounds_on_the_whole_kernel(torch, shape):
 
     kernel, *gradients = np.float32(np.random.default_rng(0).normal(size=(3, *shape)))
     theirs = torch.tensor(kernel).permute(3, 2, 0, 1)
-    momentum, optimiser = torch.zeros_like(theirs), muon(4e-3, 0.05)
+    momentum, optimiser = torch.zeros_like(theirs), muon(4e-3, 0.45)
     state = optimiser.init(kernel)
     for gradient in gradients:
         theirs.grad = torch.tensor(gradient).permute(3, 2, 0, 1)
