@@ -24,4 +24,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.grids.xgboost.update(n_estimators=(100,), learning_rate=(0.01,), max_depth=(3,))
     elif variant:
         raise UserError(f"cnn_xgb has no variant {variant!r}. Its only one is :paper.")
+    else:
+        config.data.validation_fraction = 0.1  # The network never learns from these rows.
+        config.train.epochs = 35
     return config
