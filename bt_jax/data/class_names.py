@@ -10,10 +10,11 @@ from bt_jax.core.errors import UserError
 # A sign is no separator ("IDH-" and "IDH+"), and nor is a dash between digits ("1-2" and "12").
 _SEPARATOR = re.compile(r"(?<=[^\W\d])[\s_\-]+(?=\w)|(?<=\d)[\s_\-]+(?=[^\W\d])")
 
-_HEALTHY = {
-    *("no", "none", "negative", "healthy", "normal", "control", "nolesion", "tumorfree"),
-    *(f"{prefix}{word}" for prefix in ("no", "non", "not") for word in ("tumor", "tumour")),
-}
+_DENIAL = r"(no|non|not|without) ?"
+_HEALTHY = re.compile(
+    rf"^(no|none)$|\b({_DENIAL}(brain ?)?(tumou?r|lesion)s?|tumou?r ?free|healthy|normal)\b"
+)
+_UNHEALTHY = re.compile(rf"\b{_DENIAL}(healthy|normal)\b")
 
 
 def class_key(name: str) -> str:
@@ -21,14 +22,10 @@ def class_key(name: str) -> str:
     return _SEPARATOR.sub("", unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold())
 
 
-def healthy_class(classes: Sequence[str], name: str) -> int | None:
-    """The class called `name`, or with no name given, the one whose name means healthy."""
-    wanted = {class_key(name)} if name else _HEALTHY
-    found = [i for i, one in enumerate(classes) if class_key(one) in wanted]
-    if len(found) > 1 or (name and not found):
-        cause = f"there is no class {name!r}" if name else "more than one class sounds healthy"
-        raise UserError(f"Set --config.lesion.healthy to one of {', '.join(classes)}: {cause}.")
-    return found[0] if found else None
+def sounds_healthy(name: str) -> bool:
+    """Not so for "negative" or "0", which may as well be a tumour without some marker."""
+    words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    return bool(_HEALTHY.search(words)) and not _UNHEALTHY.search(words)
 
 
 def match_classes(

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from jaxtyping import Bool, Int, UInt8
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
-from bt_jax.core.store import Store, code_key, stage_key
+from bt_jax.core.store import Store, cache_folder, code_key, stage_key
 from bt_jax.core.types import Row
 from bt_jax.core.views import View
 from bt_jax.data.readers import file_digest, mask_of, read_stack, slice_of
 from bt_jax.data.readers.messages import listed
 from bt_jax.data.readers.parallel import in_parallel
+
+_MOST_BYTES_HELD = 1 << 29
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def decode_masks(
     masks: Sequence[Row | None], shapes: Int[np.ndarray, "row 2"], view: View
 ) -> Bool[np.ndarray, "row size size"]:
     """Each mask under the view. A row with no mask, or whose image failed, is all False."""
-    decoded = np.zeros((len(masks), view.size, view.size), bool)
+    decoded = _blank_images(len(masks), view, bool)
     wanted = {index: row for index, row in enumerate(masks) if row and shapes[index].all()}
     problems = []
     for index, result in _read_rows(wanted, [view], masks=True):
@@ -94,7 +97,7 @@ class _Picture(NamedTuple):
 
 
 def _decode(rows: Sequence[Row], views: Sequence[View], key: str) -> Decoded:
-    pixels = {view: np.zeros((len(rows), view.size, view.size), np.uint8) for view in views}
+    pixels = {view: _blank_images(len(rows), view, np.uint8) for view in views}
     shapes = np.zeros((len(rows), 2), np.int64)
     blank = np.zeros(len(rows), bool)
     problems = {}
@@ -107,6 +110,16 @@ def _decode(rows: Sequence[Row], views: Sequence[View], key: str) -> Decoded:
             pixels[view][index] = image
     problems = dict(sorted(problems.items()))
     return Decoded(pixels=pixels, shapes=shapes, blank=blank, problems=problems, key=key)
+
+
+def _blank_images(n: int, view: View, dtype: type) -> np.ndarray:
+    """In memory, or if they are too many for that, in a file that goes when they do."""
+    shape = (n, view.size, view.size)
+    if n * view.size**2 <= _MOST_BYTES_HELD:
+        return np.zeros(shape, dtype)
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
 
 
 def _read_rows(

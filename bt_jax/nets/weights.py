@@ -1,5 +1,7 @@
 """Where pretrained weights come from: a local folder, or Hugging Face."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bt_jax.core.errors import UserError
@@ -33,6 +35,19 @@ def weights_folder(source: str) -> Path:
             f"Check the name, or give a folder that holds {' and '.join(_FILES)}."
         ) from error
     return Path(str(files[-1])).parent
+
+
+@contextmanager
+def reading_weights(folder: Path, name: str, example: str) -> Iterator[None]:
+    """Turns what goes wrong while a network called `name` is loaded into a message."""
+    damage = require("safetensors", "pretrained").SafetensorError
+    try:
+        yield
+    except (damage, LookupError, ValueError) as error:
+        raise UserError(
+            f"The weights in {folder} are damaged, or do not fit {name} ({error}). "
+            f"Give weights like those of {example}."
+        ) from error
 
 
 def _is_name(source: str) -> bool:

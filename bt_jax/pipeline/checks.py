@@ -3,9 +3,10 @@
 from ml_collections import ConfigDict
 
 from bt_jax.classifiers.catalogue import CLASSIFIERS
+from bt_jax.core.errors import UserError
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
-from bt_jax.pipeline.extractors import KINDS, extractor_kind
+from bt_jax.pipeline.extractors import KINDS, extractor_kind, logit_columns
 from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_names, check_ranges
 
 _RANGES = {
@@ -25,7 +26,21 @@ def check_config(config: ConfigDict) -> None:
     check_names("extractors", extractors, KINDS)
     members = [member.partition(":")[0] for member in names_in(config.classifier.members)]
     check_names("classifier.members", list(dict.fromkeys(members)), CLASSIFIERS)
-    names = [column for name in extractors for column in extractor_kind(name).outline(config)]
+    outlines = {name: extractor_kind(name).outline(config) for name in extractors}
+    names = [column for outline in outlines.values() for column in outline]
+    if set(members) == {"softmax"}:
+        _refuse_unread(config, outlines)
     parts.check_members(parts.members(config, names, range(len(names))))
     if config.selection.name != "none":
         parts.selector(config, names).check_settings()
+
+
+def _refuse_unread(config: ConfigDict, outlines: dict[str, list[str]]) -> None:
+    """A part that changed nothing would still be named in the report, as if it had helped."""
+    unread = [name for name, outline in outlines.items() if not logit_columns(outline)]
+    unread += [config.selection.name] * (config.selection.name != "none")
+    if unread:
+        raise UserError(
+            f"softmax reads only a network's own outputs, so {unread[0]} would change nothing. "
+            "Name a classifier that reads features, as in --config.classifier.members=svm."
+        )

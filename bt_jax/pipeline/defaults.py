@@ -34,8 +34,8 @@ def base_config() -> ConfigDict:
         layers=(6, 8),  # The blocks whose tokens are read. Later ones are never run.
         size=384,  # Of the whole slice, before the head is cut out of it.
         picture_size=224,  # What the backbone sees: a head, or a close-up.
-        healthy="",  # The class with no lesion. By default one named like "notumor" or "normal".
-        altered=8000,  # Augmented pictures, shared out among the images: at most 16 for each.
+        healthy="",  # The class with no lesion, or "-" for none. By default, one like "notumor".
+        altered=8000,  # Augmented pictures, shared out among the images: from 1 to 16 for each.
         restyled=0.5,  # The share of those whose contrast is changed.
         grafted=0.6,  # The share of a healthy image's that are given a lesion.
         width=64,

@@ -50,10 +50,10 @@ class Study:
         notes = tuple(saved["notes"].tolist())
         return Groups(np.array(saved["picture"]), np.array(saved["group"]), notes)
 
-    def masks(self, view: View) -> Bool[np.ndarray, "row size size"]:
-        """Lesion masks under `view`. A row without one is all False."""
+    def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:
+        """The lesion masks of `rows`, under `view`. A row without one is all False."""
         masks = self.dataset.masks or [None] * len(self.dataset.rows)
-        return decode_masks(masks, self.decoded.shapes, view)
+        return decode_masks([masks[i] for i in rows], self.decoded.shapes[rows], view)
 
 
 @dataclass(frozen=True)

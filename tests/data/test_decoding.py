@@ -82,3 +82,10 @@ def test_masks_are_checked_against_their_images(tmp_path):
     assert decoded[1, :8, :8].all()
     with pytest.raises(UserError, match=r"mask\.png: the mask is 64 × 32 .* 32 × 64"):
         decode_masks(masks, np.array([[9, 9], [64, 32]]), SMALL)
+
+
+def test_pixels_too_many_for_memory_are_the_same(rows, monkeypatch):
+    held = decode(rows, [SMALL], None).pixels[SMALL]
+    monkeypatch.setattr(decoding, "_MOST_BYTES_HELD", 100)
+    mapped = decode(rows, [SMALL], None).pixels[SMALL]
+    assert isinstance(mapped, np.memmap) and np.array_equal(mapped, held)

@@ -74,3 +74,10 @@ def test_on_real_slices(real_data, photographs):
     assert check.is_unfamiliar(photographs).mean() >= 0.95
     assert check.is_unfamiliar(slices[held_out]).mean() <= 0.05
     assert check.is_unfamiliar(read(find_rows([str(real_data / "navoneel")]).rows)).mean() <= 0.15
+
+
+def test_slices_that_show_only_a_thin_line_can_be_learned_from():
+    lines = np.zeros((30, 64, 64), np.uint8)
+    lines[:, 30, 2:62] = 255
+    check = Familiarity.fit(np.vstack([thumbnails(SLICES[:30]), lines]), np.arange(60))
+    assert not check.is_unfamiliar(thumbnails(SLICES[:30])).any()

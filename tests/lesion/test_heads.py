@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from bt_jax.core.errors import UserError
 from bt_jax.data.augmentation import Augmentation
-from bt_jax.data.class_names import healthy_class
+from bt_jax.data.class_names import sounds_healthy
 from bt_jax.data.heads.framing import Box, frame_head
 from bt_jax.data.heads.grafting import Head, graft
 from bt_jax.data.heads.looks import Looks
@@ -95,12 +94,7 @@ def test_a_look_shows_nothing_of_a_row_that_it_does_not_name():
         assert np.array_equal(old.picture, new.picture) == (0 not in (old.row, old.donor))
 
 
-def test_the_healthy_class_is_known_by_its_name_or_must_be_named():
-    assert healthy_class(["glioma", "No_Tumor"], "") == 1
-    assert healthy_class(["no", "yes"], "") == 0
-    assert healthy_class(["glioma", "meningioma"], "") is None
-    assert healthy_class(["0", "1"], "0") == 0
-    with pytest.raises(UserError, match="more than one"):
-        healthy_class(["healthy", "normal", "glioma"], "")
-    with pytest.raises(UserError, match="no class 'well'"):
-        healthy_class(["no", "yes"], "well")
+def test_names_that_mean_healthy():
+    healthy = ["no", "notumor", "No_Tumour", "0_notumor", "Healthy Brain", "NormalT1", "non-tumor"]
+    others = ["yes", "glioma", "abnormal", "not normal", "non-healthy", "negative", "0", "no idh"]
+    assert list(filter(sounds_healthy, healthy + others)) == healthy

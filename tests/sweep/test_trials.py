@@ -19,8 +19,9 @@ from bt_jax.pipeline.sweep.plan import Trial, make_plan
 from bt_jax.pipeline.sweep.settings import add_sweep
 from bt_jax.pipeline.sweep.stopping import Referee, Stopped
 from bt_jax.pipeline.sweep.trial import run_trial
+from bt_jax.selection import IGWOSelector
 from tests.commands import read_csv
-from tests.pipeline.settings import CNN, metrics_of
+from tests.pipeline.settings import CNN, TEXTURE, metrics_of
 
 # The last rate is the first to have peers to lose to, and the last classifier does not exist.
 SPACE = {"train.learning_rate": [3e-3, 2e-3, 0.0], "classifier.members": ["knn", "svm", "<b>"]}
@@ -151,3 +152,21 @@ def test_the_median_rule(tmp_path):
     assert survives("e", [0.0, 0.0], seed=1)
     assert survives("f", [0.0] * 4)  # Already trained.
     assert survives("b", [0.1, 0.2, 0.2])  # A verdict stands.
+
+
+def test_a_selector_never_sees_the_rows_that_rank_it(swept, tmp_path, monkeypatch):
+    seen, fit = [], IGWOSelector.fit
+
+    def spy(self, X, y, groups):
+        seen.extend(groups.tolist())
+        return fit(self, X, y, groups)
+
+    monkeypatch.setattr(IGWOSelector, "fit", spy)
+    flags = ["--config.sweep.space={'selection.name': ['none', 'igwo']}", "--config.sweep.seeds=0"]
+    flags += ["--config.classifier.members=knn", swept.flags[-1]]
+    assert main(["sweep", *TEXTURE, *flags, f"--workdir={tmp_path}"]) == 0
+    sides = read_csv(tmp_path / "split.csv")
+    assert set(seen) == {int(row["group"]) for row in sides if row["split"] == "train"}
+    ranking = [row for row in sides if (row["split"], row["conformal"]) == ("validation", "0")]
+    sizes = [metrics_of(trial)["validation"]["n_images"] for trial in tmp_path.glob("trials/*")]
+    assert sizes == [len(ranking)] * 2

@@ -60,7 +60,13 @@ def even_tone(head: Plane) -> Plane:
     return ((head - low) / span).clip(0, 1) ** np.float32(gamma)
 
 
-def silhouette(image: Plane) -> Bool[np.ndarray, "size size"]:
+def depth_in_head(head: Plane) -> Plane:
+    """Each place's distance from the outside, in the cells of a coarse grid over `head`."""
+    inside = np.pad(_silhouette(Box().cut(head, _THUMBNAIL)), 1)
+    return ndimage.distance_transform_edt(inside)[1:-1, 1:-1]
+
+
+def _silhouette(image: Plane) -> Bool[np.ndarray, "size size"]:
     """The head, filled in, without the lettering and thin frames around it."""
     low, high = np.percentile(image, [5, 97])
     solid = ndimage.binary_opening(image > low + 0.15 * (high - low), iterations=1)
@@ -84,6 +90,6 @@ def _find_head(thumbnail: Plane) -> Box:
             break
         top, bottom = top + rows[0], top + rows[-1] + 1
         left, right = left + columns[0], left + columns[-1] + 1
-    y, x = np.nonzero(silhouette(thumbnail[top:bottom, left:right]))
+    y, x = np.nonzero(_silhouette(thumbnail[top:bottom, left:right]))
     edges = np.array([left + x.min(), top + y.min(), left + x.max() + 1, top + y.max() + 1])
     return Box(*(edges / _THUMBNAIL).tolist())

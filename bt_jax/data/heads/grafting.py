@@ -6,10 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from bt_jax.data.heads.fields import paint, smooth_noise
-from bt_jax.data.heads.framing import Box, Plane, silhouette
+from bt_jax.data.heads.framing import Box, Plane, depth_in_head
 
 _TISSUE = 0.4  # The grey of brain, once its tone is even.
-_GRID = 96
 
 
 class Head(NamedTuple):
@@ -20,15 +19,12 @@ class Head(NamedTuple):
 def graft(host: Plane, donor: Head | None, rng: np.random.Generator) -> Head:
     """`host` with the donor's lesion in it, or with None a drawn one."""
     size = len(host)
-    depth = ndimage.distance_transform_edt(np.pad(silhouette(Box().cut(host, _GRID)), 1))[
-        1:-1, 1:-1
-    ]
-    radius = min(np.exp(rng.uniform(np.log(0.05), np.log(0.2))), 0.5 * depth.max() / _GRID)
-    # Below the top three quarters there is often a neck.
-    room = np.argwhere(
-        depth[: 3 * _GRID // 4] >= min((0.05 + 0.8 * radius) * _GRID, depth[: 3 * _GRID // 4].max())
-    )
-    centre = (rng.choice(room) + 0.5) / _GRID * size
+    depth = depth_in_head(host)
+    grid = len(depth)
+    radius = min(np.exp(rng.uniform(np.log(0.05), np.log(0.2))), 0.5 * depth.max() / grid)
+    upper = depth[: 3 * grid // 4]  # Below that there is often a neck.
+    room = np.argwhere(upper >= min((0.05 + 0.8 * radius) * grid, upper.max()))
+    centre = (rng.choice(room) + 0.5) / grid * size
     offset = np.indices(host.shape, np.float32) - centre[:, None, None].astype(np.float32)
     reach = np.hypot(*offset) / (radius * size)
 

@@ -22,7 +22,6 @@ class Look(NamedTuple):
     mask: Plane  # All 0 if the row is healthy, or its lesion was not outlined.
     row: int
     donor: int  # The row that a grafted lesion came from. Otherwise `row`.
-    is_grafted: bool
     is_close_up: bool
 
 
@@ -54,8 +53,8 @@ class Looks:
         for row, count in enumerate(n_altered):
             head = self._head(row)
             plain = picture(head.image, Box(), self.size)
-            yield Look(plain, head.mask, row, row, False, False)
-            yield Look(plain[:, ::-1], head.mask[:, ::-1], row, row, False, False)
+            yield Look(plain, head.mask, row, row, False)
+            yield Look(plain[:, ::-1], head.mask[:, ::-1], row, row, False)
             for copy in range(count):
                 yield self._alter(head, row, donors, np.random.default_rng([self.seed, row, copy]))
 
@@ -90,6 +89,5 @@ class Looks:
             box.cut(mask, self.size),
             row,
             donor,
-            is_grafted,
             box != Box(),
         )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from bt_jax.data.heads.fields import smooth_noise
-from bt_jax.data.heads.framing import Box, Plane, even_tone, silhouette
+from bt_jax.data.heads.framing import Box, Plane, depth_in_head, even_tone
 
 _KNOTS = np.array([0, 0.15, 0.3, 0.4, 0.55, 0.75, 1])  # Tissue is at 0.4, and fluid near 0.15.
 # Where the knots go. Neither is the real sequence, but each breaks "brighter means enhancing".
@@ -21,8 +21,7 @@ def restyle(head: Plane, rng: np.random.Generator) -> Plane:
             0, 0.05, len(_KNOTS)
         )
         # Bone and air are dark in every sequence, so only the inside changes.
-        depth = ndimage.distance_transform_edt(np.pad(silhouette(Box().cut(head, 96)), 1))
-        inside = Box().cut((depth[1:-1, 1:-1] / 3 - 2).clip(0, 1), size)
+        inside = Box().cut((depth_in_head(head) / 3 - 2).clip(0, 1), size)
         styled += inside * (np.interp(ndimage.gaussian_filter(head, 1), _KNOTS, curve) - styled)
     styled *= np.exp(rng.uniform(0, 0.15) * smooth_noise(rng, size, 3))
     sharpening = rng.uniform(-1, 1.5) * (rng.random() < 0.6)

@@ -40,7 +40,7 @@ def _reframed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         box = picture.point(lambda level: level > 40).getbbox()
         picture = picture.crop(box)
     margins = rng.uniform(-0.04, 0.2 if rng.random() < 0.3 else 0.05, 4) * max(picture.size)
-    left, top, right, bottom = margins.tolist()
+    left, top, right, bottom = np.maximum(margins, -0.25 * min(picture.size)).tolist()
     picture = picture.crop((-left, -top, picture.width + right, picture.height + bottom))
     picture = picture.resize((SIZE, SIZE), Image.Resampling.LANCZOS)
     image = np.rot90(np.array(picture), int(rng.integers(4)))

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 from flax import nnx
 
-from bt_jax.core.errors import UserError
-from bt_jax.core.extras import require
 from bt_jax.core.store import Store, code_key, stage_key
 from bt_jax.core.versions import installed_versions
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
@@ -17,7 +15,7 @@ from bt_jax.nets.backbones.definitions import read_steps
 from bt_jax.nets.backbones.network import Backbone, Body
 from bt_jax.nets.backbones.timm_files import load_timm
 from bt_jax.nets.dinov2 import Dinov2, load_dinov2
-from bt_jax.nets.weights import weights_folder
+from bt_jax.nets.weights import reading_weights, weights_folder
 
 RANDOM = "random"
 
@@ -29,16 +27,10 @@ def load_backbone(name: str, size: int, weights: str | None, store: Store, seed:
     architecture = ARCHITECTURES[name]
     folder = weights_folder(weights or architecture.weights)
     steps = [] if name == DINOV2 else _steps(name, store)
-    damage = require("safetensors", "pretrained").SafetensorError
-    try:
+    with reading_weights(folder, name, architecture.weights):
         if name == DINOV2:
             return Backbone(load_dinov2(folder, size))
         return Backbone(load_timm(folder, architecture, steps))
-    except (damage, LookupError, ValueError) as error:
-        raise UserError(
-            f"The weights in {folder} are damaged, or do not fit {name} ({error}). "
-            f"Give weights like those of {architecture.weights}."
-        ) from error
 
 
 def _steps(name: str, store: Store) -> list[Step]:

@@ -80,17 +80,17 @@ class BackboneExtractor:
                 chosen.name, chosen.size, chosen.weights, study.store, config.seed
             )
 
-        def read_all(backbone: Backbone) -> tuple[Inference, str, np.ndarray]:
+        def read_all(backbone: Backbone, stage: str) -> tuple[Inference, str, np.ndarray]:
             inference = Inference(backbone, ("features",))
             key = learning.network_key(backbone, [backbone.body.settings, chosen.size])
-            return inference, key, read_study(inference, key, study, view)
+            return inference, key, read_study(inference, key, study, view, stage)
 
-        inference, key, features = read_all(backbone)
+        inference, key, features = read_all(backbone, "readings")
         head, history = train_head(features, key, config, training)
         if chosen.tuned:
             network, history = fine_tune(Classifier(backbone, head), key, config, training)
             backbone, head = network.backbone, network.head
-            inference, key, _ = read_all(backbone)
+            inference, key, _ = read_all(backbone, "tuned_readings")
         members = [member.partition(":")[0] for member in names_in(config.classifier.members)]
         settings = {
             "name": chosen.name,

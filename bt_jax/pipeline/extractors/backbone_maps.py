@@ -27,11 +27,11 @@ def evidence(
 
     Much of a cell's value only says where the cell is, which is no evidence for any class.
     """
-    for start in range(0, len(slopes), _BATCH):
-        rows = np.arange(start, start + devices.padded_size(_BATCH)) % len(slopes)
+    size = devices.padded_size(_BATCH)
+    for start in range(0, len(slopes), size):
+        rows = np.arange(start, start + size) % len(slopes)
         batch = np.stack([activations[row] for row in rows]), slopes[rows].astype(np.float32)
-        maps = np.asarray(_compile(average)((backbone, usual), batch))
-        yield from maps[: min(_BATCH, len(slopes) - start)]
+        yield from np.asarray(_compile(average)((backbone, usual), batch))[: len(slopes) - start]
 
 
 @functools.cache

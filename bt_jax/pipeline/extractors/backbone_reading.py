@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Pixels = UInt8[np.ndarray, "image size size"]
 Features = Float[np.ndarray, "image feature"]
 
-_CHUNK = 128
+_CHUNK = 256
 # For each set of weights, the row of each image that is stored, and the stored arrays. They are
 # no attribute of the extractor, so a copy of it with other weights does not answer from them.
 _STORED: WeakKeyDictionary[Inference, tuple[dict[bytes, int], np.ndarray, np.ndarray]]
@@ -43,7 +43,7 @@ def read(inference: Inference, pixels: Pixels) -> tuple[Features, list[np.ndarra
     return features, halved[: len(pixels)]
 
 
-def read_study(inference: Inference, key: str, study: "Study", view: View) -> Features:
+def read_study(inference: Inference, key: str, study: "Study", view: View, stage: str) -> Features:
     """Every row's features. `read` then knows these images. `key` is that of the weights."""
     pixels = study.decoded.pixels[view]
     with study.stopwatch.stage("Backbone") as lap:
@@ -62,7 +62,7 @@ def read_study(inference: Inference, key: str, study: "Study", view: View) -> Fe
             np.savez(folder / "table.npz", features=np.vstack(tables), shape=activations[0].shape)
 
         key = stage_key(key, view.size, study.decoded.key, code_key("core", "data"))
-        folder = study.store.folder("readings", key, build)
+        folder = study.store.folder(stage, key, build)
         with np.load(folder / "table.npz") as table:
             features, shape = table["features"], (len(pixels), *table["shape"])
         activations = np.memmap(folder / "activations.raw", jnp.bfloat16, "r", shape=shape)

@@ -83,7 +83,7 @@ def learn(
     key = stage_key(
         [stage, settings, dict(config.train), dict(config.augment), config.seed],
         [study.fingerprint, rows.train, rows.validation],
-        [code_key("core", "data", "nets", "pipeline/extractors"), devices.describe()],
+        [code_key("core", "data", "nets", "pipeline/extractors"), devices.platform()],
     )
     curve = Curve(stage, key, config.train.epochs, [])
     with study.stopwatch.stage(stage) as lap:

@@ -15,23 +15,24 @@ from bt_jax.core import devices
 from bt_jax.core.batching import map_batches
 from bt_jax.core.checkpoints import save_arrays
 from bt_jax.core.errors import UserError
-from bt_jax.core.store import stage_key
+from bt_jax.core.store import cache_folder, stage_key
 from bt_jax.core.training import History
 from bt_jax.core.views import View
-from bt_jax.data.class_names import healthy_class
+from bt_jax.data.class_names import class_key, sounds_healthy
 from bt_jax.data.heads.framing import Box
 from bt_jax.data.heads.looks import CLOSE_UP, frame, picture
+from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
 from bt_jax.nets.dinov2 import PATCH, Dinov2, load_dinov2
 from bt_jax.nets.lesion_head import N_POOLS, LesionHead, Reading, class_logits, lesion_loss
 from bt_jax.nets.tokens import TokenBank, Tokeniser
-from bt_jax.nets.weights import weights_folder
+from bt_jax.nets.weights import reading_weights, weights_folder
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning, lesion_material
 from bt_jax.pipeline.limits import BELOW_ONE, check_ranges
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from bt_jax.pipeline.study import Training
+    from bt_jax.pipeline.study import Study, Training
 
 _RANGES = {
     "lesion.size": (32, 1024),
@@ -42,6 +43,8 @@ _RANGES = {
     "lesion.width": (1, 4096),
     "lesion.dropout": (0, BELOW_ONE),
 }
+_NO_CLASS = "-"
+_THUMBNAIL = 128
 _GROUP = 64  # Images whose tokens are held at once.
 _AIM_STEPS = 8  # Close-ups are aimed on a grid this fine, so that folds mostly reuse their tokens.
 
@@ -74,10 +77,10 @@ class LesionExtractor:
     @classmethod
     def fit(cls, config: "ConfigDict", training: "Training") -> Self:
         study, rows, chosen = training.study, training.partition, config.lesion
-        healthy = healthy_class(study.dataset.classes, chosen.healthy)
+        healthy = _healthy(study, chosen.healthy)
         backbone, backbone_key = _backbone(chosen.weights, chosen.picture_size, chosen.layers)
         bank = TokenBank(
-            Tokeniser(backbone, chosen.layers), study.store.root / "tokens" / backbone_key
+            Tokeniser(backbone, chosen.layers), cache_folder() / "tokens" / backbone_key
         )
         with study.stopwatch.stage("Backbone") as lap:
             lap.device = devices.describe()
@@ -171,11 +174,37 @@ def _backbone(source: str, size: int, layers: tuple[int, ...]) -> tuple[Dinov2, 
     """The backbone, with no block past the last that is read, and a key of its output."""
     if not layers or min(layers) < 1 or list(layers) != sorted(set(layers)):
         raise UserError("--config.lesion.layers must be numbers of blocks, from 1, in order.")
-    backbone = load_dinov2(weights_folder(source), size, "bfloat16", depth=layers[-1])
+    folder = weights_folder(source)
+    with reading_weights(folder, DINOV2, ARCHITECTURES[DINOV2].weights):
+        backbone = load_dinov2(folder, size, "bfloat16", depth=layers[-1])
     weights = list(map(np.asarray, jax.tree.leaves(nnx.state(backbone))))
     return backbone, stage_key(
-        weights, backbone.settings, layers, Tokeniser.code_key(), devices.describe()
+        weights, backbone.settings, layers, Tokeniser.code_key(), devices.platform()
     )
+
+
+def _healthy(study: "Study", name: str) -> int | None:
+    """The class with no lesion: the one called `name`, or else one that sounds healthy."""
+    data = study.dataset
+
+    def is_outlined(label: int) -> bool:
+        return bool(study.masks(View(_THUMBNAIL), np.flatnonzero(data.labels == label)).any())
+
+    if name == _NO_CLASS:
+        return None
+    if name:
+        found = [i for i, one in enumerate(data.classes) if class_key(one) == class_key(name)]
+    else:
+        found = [
+            i for i, one in enumerate(data.classes) if sounds_healthy(one) and not is_outlined(i)
+        ]
+    if len(found) > 1 or (name and not found):
+        cause = f"There is no class {name!r}" if name else "More than one class sounds healthy"
+        raise UserError(
+            f"{cause}. Set --config.lesion.healthy to one of {', '.join(data.classes)}, or to "
+            f"{_NO_CLASS} if every class has a lesion."
+        )
+    return found[0] if found else None
 
 
 def _notes(classes: list[str], healthy: int | None, n_outlined: int) -> list[str]:

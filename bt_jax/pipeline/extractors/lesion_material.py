@@ -38,7 +38,6 @@ class Material:
     mask: UInt8[np.ndarray, "look cell cell"]
     row: Int[np.ndarray, " look"]
     donor: Int[np.ndarray, " look"]
-    is_grafted: Bool[np.ndarray, " look"]
     is_close_up: Bool[np.ndarray, " look"]
 
     def of_rows(self, rows: np.ndarray) -> Int[np.ndarray, " chosen"]:
@@ -53,14 +52,14 @@ def gather(config: "ConfigDict", study: "Study", bank: TokenBank, healthy: int |
     """Every row's looks, whatever the split, so that folds share them. Nothing is learned here."""
     settings, view = config.lesion, View(config.lesion.size)
     n_rows, cells = len(study.dataset.rows), settings.picture_size // PATCH * SPLIT
-    total = min(settings.altered, _MOST_ALTERED * n_rows)
+    total = settings.altered and int(np.clip(settings.altered, n_rows, _MOST_ALTERED * n_rows))
     n_altered = np.diff(np.arange(n_rows + 1) * total // n_rows)
-    choices = [settings.picture_size, settings.restyled, settings.grafted, config.seed]
+    choices = [cells, settings.picture_size, settings.restyled, settings.grafted, config.seed]
 
     def compute() -> dict[str, np.ndarray]:
         looks = Looks(
             pixels=study.decoded.pixels[view],
-            masks=study.masks(view),
+            masks=study.masks(view, np.arange(n_rows)),
             is_healthy=study.dataset.labels == healthy,
             size=settings.picture_size,
             augmentation=Augmentation(**config.augment),
@@ -82,8 +81,9 @@ def gather(config: "ConfigDict", study: "Study", bank: TokenBank, healthy: int |
         [bank.folder.name, code_key("core", "data", "pipeline/extractors")],
     )
     material = Material(**study.store.arrays("looks", key, compute))
-    if not all(map(bank.has, material.name)):  # Clusters purge old files one by one.
-        compute()
+    with study.store.lock("looks", key):
+        if not all(map(bank.has, material.name)):  # Clusters purge old files one by one.
+            compute()
     return material
 
 

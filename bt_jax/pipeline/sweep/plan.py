@@ -58,6 +58,16 @@ class Plan:
         values = self.candidates[candidate]
         return repr([values[key] for key in values if not key.startswith(_AFTER_TRAINING)])
 
+    @property
+    def holds_back_validation(self) -> bool:
+        """Whether the rows that a fit chooses on would flatter some candidates, or differ."""
+        usual = self.config.selection.name
+        selects = any(one.get("selection.name", usual) != "none" for one in self.candidates)
+        varies_rows = {"extractors", "backbone.tuned"} & self.candidates[0].keys() or (
+            "backbone" in self.config.extractors and "classifier.members" in self.candidates[0]
+        )
+        return bool(varies_rows) or selects
+
     def config_of(self, trial: Trial) -> ConfigDict:
         config = copy.deepcopy(self.config)
         with config.unlocked():

@@ -13,7 +13,7 @@ from bt_jax.core.store import Store
 from bt_jax.pipeline.sweep.folder import SweepFolder
 
 # What each recipe makes anew. Other stages, such as a frozen backbone's, may serve a later recipe.
-_OWN_STAGES = ("networks", "features")
+_OWN_STAGES = ("networks", "features", "tuned_readings")
 
 
 @dataclass(frozen=True)

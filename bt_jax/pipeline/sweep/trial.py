@@ -8,13 +8,20 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
+from ml_collections import ConfigDict
+
 from bt_jax import runs
 from bt_jax.core import devices
 from bt_jax.core.curves import watching
 from bt_jax.core.errors import UserError
 from bt_jax.core.tensorboard import writing_curves
+from bt_jax.data.dealing import deal
+from bt_jax.data.splits import Partition
+from bt_jax.evaluation.calibration import temper
+from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline.checks import check_config
-from bt_jax.pipeline.fitting import fit
+from bt_jax.pipeline.fitting import conformal_rows, fit
 from bt_jax.pipeline.study import Training, open_training_study, split_study
 from bt_jax.pipeline.sweep.folder import FAILED, FINISHED, STOPPED, Result, SweepFolder, split_key
 from bt_jax.pipeline.sweep.plan import Plan, Trial
@@ -61,12 +68,29 @@ def _fit(plan: Plan, trial: Trial, folder: SweepFolder, shared_split: str) -> Re
     study = replace(study, store=Stages(folder).store_for(trial.name, study.store))
     training = Training(study, partition, referee.checkpoints)
     with writing_curves(folder.of(trial) / runs.TENSORBOARD), watching(referee):
-        learned = fit(config, training, only_to_score=True).record
+        if plan.holds_back_validation:
+            learned = _fit_without_validation(config, training)
+        else:
+            learned = fit(config, training, only_to_score=True).record
     return learned | {
         "synthetic": study.dataset.synthetic,
         "devices": devices.describe(),
         "timings": {name: asdict(lap) for name, lap in study.stopwatch.laps.items()},
     }
+
+
+def _fit_without_validation(config: ConfigDict, training: Training) -> Result:
+    """Fits and chooses within the training rows, and scores on unseen validation rows."""
+    study, outer, share = training.study, training.partition, config.data.validation_fraction
+    labels, rng = study.dataset.labels, np.random.default_rng(config.data.split_seed)
+    sides = deal(labels[outer.train], study.groups.group[outer.train], [1 - share, share], rng)
+    inner = Partition(outer.train[sides == 0], outer.train[sides == 1], outer.test)
+    reserved = conformal_rows(config, study, outer)
+    config.trust.conformal_groups = 0  # A trial gives no prediction sets.
+    fitted = fit(config, replace(training, partition=inner))
+    rows, model = np.setdiff1d(outer.validation, reserved), fitted.model
+    answers = temper(model.vote.predict_proba(fitted.table[rows]), model.trust.temperature)
+    return fitted.record | {"validation": headline(labels[rows], answers)}
 
 
 @contextmanager
