@@ -22,7 +22,7 @@ RECIPE = Recipe(4, 4e-3, "one_cycle", weight_decay=0.45, label_smoothing=0.1, op
 
 
 def run(quick: bool) -> Iterator[Timing]:
-    n = BATCH_SIZE if quick else 5120 if devices.platform() == "gpu" else 1024
+    n = BATCH_SIZE if quick else 5120 if devices.platform() == "gpu" else 4096
     images, labels = draw_slices(n, SIZE, 0)
     work = f"The fast recipe, an epoch of {n:,} images"
     feed = device_feed(Plan(images, labels, AUGMENTATION, BATCH_SIZE, seed=0))

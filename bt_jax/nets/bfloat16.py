@@ -31,7 +31,7 @@ def convolve(
     # Whole blocks of a stride each way are cut into windows much faster than single pixels.
     blocks = x.reshape(n, rows, stride, rows, stride, -1).swapaxes(2, 3)
     if side > 1:
-        blocks = _pin(blocks).reshape(n, rows, rows, -1)
+        blocks = _pin(_pin(blocks).reshape(n, rows, rows, -1))
     matrix = kernel.reshape(side, stride, side, stride, -1, outputs).swapaxes(1, 2)
     return _project(blocks, matrix.reshape(-1, outputs), side)
 
@@ -50,7 +50,7 @@ def _in_place_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Arr
     # The gradient's patches serve both results, so the input's need not be kept.
     x, kernel = saved
     side = len(kernel)
-    patches = _patches(_round(gradient), side)
+    patches = _patches(_bits(gradient), side)
     to_kernel = _outer(x, patches).reshape(x.shape[-1], side, side, -1).transpose(1, 2, 0, 3)
     return _product(patches, kernel[::-1, ::-1].mT), _pin(to_kernel[::-1, ::-1])
 
@@ -94,7 +94,8 @@ def _outer(x: UInt16[Array, "image h h c"], patches: Float[Array, "image h h ...
     wanted = min(1 << (n_cells // _CELLS_IN_CACHE).bit_length(), _MOST_GROUPS)
     n_groups = math.gcd(n_cells, wanted)
     shape = (n_groups, n_cells // n_groups, -1)
-    left = _floats(x.reshape(shape).mT)
+    # As a change of layout, a transpose goes to a fast routine, and not into a scalar loop.
+    left = _floats(_pin(_pin(x.reshape(shape)), order=(0, 2, 1)).mT)
     by_group = jnp.matmul(left, patches.reshape(shape), preferred_element_type=jnp.float32)
     return _pin(functools.reduce(jnp.add, _pin(by_group)))  # XLA's sum over a first axis is slow.
 
@@ -126,6 +127,7 @@ def _floats(bits: Array) -> Array:
     return _pin(jax.lax.bitcast_convert_type(bits, jnp.bfloat16))
 
 
-def _pin(x: Array) -> Array:
-    """Has `x` written out in row order. Fused into a later reshape, its loop would be scalar."""
-    return jax.lax.optimization_barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
+def _pin(x: Array, order: tuple[int, ...] = ()) -> Array:
+    """Has `x` written out, by default in rows. Fused with a reshape, its loop would be scalar."""
+    layout = Layout(order or tuple(range(x.ndim)))
+    return jax.lax.optimization_barrier(with_layout_constraint(x, layout))

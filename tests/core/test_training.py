@@ -129,6 +129,5 @@ def test_four_devices_resume_and_match_one_on_a_batch_that_does_not_divide(tmp_p
     for name, tolerance in (("paper", 1e-4), ("residual", 1e-2)):
         one, four = (np.load(tmp_path / f"{name}-{n}.npz") for n in "14")
         assert (one["ran"], four["ran"]) == (2, 1)
-        print(name, np.abs(four["features"] - one["features"]).max(), four["loss"] - one["loss"])
         np.testing.assert_allclose(four["features"], one["features"], atol=tolerance)
         np.testing.assert_allclose(four["loss"], one["loss"], atol=1e-4)
