@@ -4,6 +4,8 @@ Adam's steps for a kernel lie mostly along a few directions. Lifting the others 
 learn in far fewer epochs.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -33,10 +35,11 @@ def orthogonalise(kernel: Float[Array, "*inputs output"]) -> Float[Array, "*inpu
     gram = matrix.T @ matrix if is_tall else matrix @ matrix.T
     energy = jnp.trace(gram) + 1e-14
     gram, identity = gram / energy, jnp.eye(len(gram))
-    total = None
+    factors = []
     for _ in range(ROUNDS):
         a, b, c = COEFFICIENTS
         factor = a * identity + b * gram + c * (gram @ gram)
-        total = factor * jax.lax.rsqrt(energy) if total is None else total @ factor
+        factors.append(factor)
         gram = factor @ gram @ factor
+    total = functools.reduce(jnp.matmul, factors[1:], factors[0] * jax.lax.rsqrt(energy))
     return (matrix @ total if is_tall else total @ matrix).reshape(kernel.shape)

@@ -127,7 +127,8 @@ class ResidualCNN(nnx.Module):
 def objective(
     network: ResidualCNN, batch: Chunk, key: Array, smoothing: float
 ) -> tuple[Array, Array]:
-    return score_logits(network(batch.inputs, batch.weights, key), batch.labels, smoothing)
+    logits = network(batch.inputs, jnp.asarray(batch.weights), key)
+    return score_logits(logits, batch.labels, smoothing)
 
 
 def _pool(maps: Array) -> Array:

@@ -12,7 +12,7 @@ from tests.commands import read_csv
 from tests.pipeline.settings import metrics_of, probabilities, train
 
 FAST = [
-    "--config=fast",
+    "--config=configs/fast.py",
     "--config.cnn.size=48",
     "--config.train.epochs=10",
     "--config.train.batch_size=16",
