@@ -3,7 +3,7 @@
 from experiments import papers
 from experiments.lab import Lab, main
 from experiments.papers import beside, cell_of, gain_of
-from experiments.tables import Cell, Report, Table, claim
+from experiments.tables import GAIN, Report, Table, claim
 
 
 def experiment(lab: Lab) -> Report:
@@ -15,8 +15,12 @@ def experiment(lab: Lab) -> Report:
         "The CNN alone": beside(claim("97.80%"), results, cell_of, "softmax"),
         "XGBoost on the dense tap": beside(claim("98.73%"), results, cell_of, "xgboost"),
         "XGBoost on the convolutions": beside(claim(papers.ACCURACY_A), results, cell_of, "conv"),
-        "Dense tap − CNN alone": beside(Cell("+0.93"), results, gain_of, "xgboost", "softmax"),
-        "Convolutions − dense tap": beside(Cell("+1.04"), results, gain_of, "conv", "xgboost"),
+        "Dense tap − CNN alone": beside(
+            claim("+0.93", GAIN), results, gain_of, "xgboost", "softmax"
+        ),
+        "Convolutions − dense tap": beside(
+            claim("+1.04", GAIN), results, gain_of, "conv", "xgboost"
+        ),
     }
     screened = (
         f"Of the convolutions' values, XGBoost gets the {max(config.grids.xgboost.max_features):,} "

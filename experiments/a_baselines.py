@@ -10,7 +10,7 @@ from bt_jax.pipeline.config import names_in
 from experiments import papers
 from experiments.lab import Lab, main
 from experiments.papers import PAPER, ByProtocol, beside, cell_of
-from experiments.tables import LOSS, Report, Table, claim, confusions, not_run
+from experiments.tables import LOSS, Drawing, Report, Table, claim, confusions, not_run
 
 CLAIMS = {  # Accuracy as in the paper's conclusions, and loss.
     "densenet121": ("98.33%", "0.036"),
@@ -31,7 +31,8 @@ def experiment(lab: Lab) -> Report:
         raise UserError(f"--networks takes some of {', '.join(ARCHITECTURES)}, with commas.")
     configs = {name: papers.config_baseline(lab, name) for name in names}
     results = papers.pick(papers.run_a(lab), {"xgboost": PROPOSED})
-    claims, reasons = {PROPOSED: (papers.ACCURACY_A, "0.005")}, {}
+    claims: dict[str, tuple[str | None, str | None]] = {PROPOSED: (papers.ACCURACY_A, "0.005")}
+    reasons = {}
     for name, config in configs.items():
         title = papers.title_baseline(config)
         claims[title] = CLAIMS.get(name, (None, None))
@@ -56,7 +57,8 @@ def experiment(lab: Lab) -> Report:
         "A frozen network's softmax head is trained on features of images that are not augmented. "
         "--config.backbone.tuned=1 fine-tunes the whole network, which needs a GPU."
     )
-    drawings = {"confusion": confusions(results), "curves": partial(draw_curves, results)}
+    curves: Drawing = partial(draw_curves, results)
+    drawings = {"confusion": confusions(results), "curves": curves}
     return Report(tables, [papers.ABOUT_A, frozen], drawings)
 
 
@@ -73,7 +75,8 @@ def draw_curves(results: ByProtocol, figure: Figure) -> None:
                     panel.plot(epochs, curve, f"C{i}{style}", label=label if style == "-" else None)
             panel.set(title=protocol, xlabel="Epoch")
             panel.set_ylabel(f"Validation {metric} (dotted: training)")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    lines, labels = grid[0, 0].get_legend_handles_labels()
+    figure.legend(lines, labels, loc="outside right center", frameon=False)
 
 
 if __name__ == "__main__":

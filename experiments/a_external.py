@@ -3,7 +3,7 @@
 import numpy as np
 
 from bt_jax.core.errors import UserError
-from bt_jax.data.class_names import class_key, healthy_class
+from bt_jax.data.class_names import class_key, sounds_healthy
 from bt_jax.data.copies import THUMBNAIL, find_relatives
 from bt_jax.data.readers import read_slices
 from bt_jax.data.splits import Partition
@@ -53,7 +53,8 @@ def experiment(lab: Lab) -> Report:
         results[title] = results[title].where(scored)
         for i, name in enumerate(classes):
             for kind, rows in {**found, "scored": scored}.items():
-                count = Cell(f"{rows[labels == i].sum():,} of {np.sum(labels == i):,}")
+                own = rows[labels == i]
+                count = Cell(f"{own.sum():,} of {len(own):,}", own.sum(), axis="Images")
                 overlap.setdefault(f"{name}: {kind}", {})[title] = count
     scores = {"Accuracy": beside(claim("98.90%"), results, Answers.cell)}
     for name in classes:
@@ -73,14 +74,14 @@ def match(known: list[str], external: list[str]) -> list[str]:
     by_key = {class_key(name): name for name in external}
     if by_key.keys() == set(map(class_key, known)):
         return [by_key[class_key(name)] for name in known]
-    healthy, none = healthy_class(known, ""), healthy_class(external, "")
-    if len(external) != 2 or healthy is None or none is None:
+    by_health = {sounds_healthy(name): name for name in external}
+    if not len(external) == len(by_health) == len(set(map(sounds_healthy, known))) == 2:
         raise UserError(
             f"--external has the classes {', '.join(external)}. It needs those of the data "
             f"({', '.join(known)}), or two for tumour against none, where one class of each "
             "collection is named like 'no' or 'notumor'."
         )
-    return [external[none if i == healthy else 1 - none] for i in range(len(known))]
+    return [by_health[sounds_healthy(name)] for name in known]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Paper B, table 3 and figures 5 to 7: each model against the votes of its sections 4 and 3."""
 
-from bt_jax.data.class_names import healthy_class
+from bt_jax.data.class_names import sounds_healthy
 from experiments import papers
 from experiments.lab import Lab, main
 from experiments.papers import VOTERS_B, beside, cell_of, gain_of
@@ -29,9 +29,7 @@ def experiment(lab: Lab) -> Report:
                 gain = Cell(GAINS.get((variant, voter), "above 0"))
                 gains[f"{section}: vote − {title}"] = beside(gain, results, gain_of, "vote", voter)
         drawings[f"confusion_{variant}"] = confusions(papers.pick(results, titles))
-    classes = lab.study(config).dataset.classes
-    healthy = healthy_class(classes, "")
-    tumours = [name for i, name in enumerate(classes) if i != healthy]
+    tumours = [name for name in lab.study(config).dataset.classes if not sounds_healthy(name)]
     by_class = {
         f"{name}: {title}": beside(
             claim(VOTE_CLAIMS[metric]), runs["paper"], cell_of, "vote", metric, name

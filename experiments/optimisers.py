@@ -43,7 +43,8 @@ def experiment(lab: Lab) -> Report:
     def search(name: str) -> Trials:
         def compute() -> Arrays:
             options = {"selector": selector, "n_seeds": n_seeds, "n_outer_folds": n_folds}
-            done = compare_optimisers(table, {name: RIVALS[name]}, **options)
+            rival = {name: RIVALS[name]}
+            done = compare_optimisers(table, rival, classifier=NearestNeighbours(), **options)
             return vars(done.trials[table.name][name])
 
         return Trials(**lab.keep("optimisers", config, compute, name, n_seeds, n_folds))
@@ -56,7 +57,7 @@ def experiment(lab: Lab) -> Report:
 
     def test(supports: np.ndarray) -> Answers:
         answers = []
-        for partition, support in zip(partitions, np.vstack(supports), strict=True):
+        for partition, support in zip(partitions, np.concatenate(supports), strict=True):
             chosen, labels = features[:, support], table.labels[partition.train]
             judge = NearestNeighbours().fit(chosen[partition.train], labels)
             answers.append(np.zeros((len(partition.test), len(study.dataset.classes))))

@@ -20,7 +20,7 @@ from bt_jax.evaluation.metrics import score
 from bt_jax.evaluation.paired import compare
 from bt_jax.pipeline.study import Study
 
-SHARE, LOSS = "Score", "Test loss"
+SHARE, LOSS, GAIN = "Score", "Test loss", "Difference in accuracy, points"
 _MARKUP = re.compile(r"[\\|<>&*`\[\]]|(?<![^\W_])_|_(?![^\W_])")
 
 Drawing = Callable[[Figure], None]
@@ -103,7 +103,7 @@ class Answers:
         groups = self.study.groups.group[self.rows]
         both = compare(self.labels, other.probabilities, self.probabilities, groups)
         first, second, *bounds = (100 * number for number in both.differences["accuracy"])
-        return estimate(second - first, bounds, "Difference in accuracy, points", "+.1f")
+        return estimate(second - first, bounds, GAIN, "+.1f")
 
 
 @dataclass(frozen=True)
@@ -135,21 +135,23 @@ class Table:
 
     def draw(self, figure: Figure) -> None:
         """A dot for each figure, and a bar for its interval."""
-        scales = {cell.axis: None for row in self.rows.values() for cell in row.values()}
-        names = list(filter(None, scales)) or [SHARE]
-        figure.set_size_inches(4 + 4 * len(names), 1.8 + 0.35 * len(self.rows))
+        cells = [cell for row in self.rows.values() for cell in row.values() if cell.axis]
+        names = list(dict.fromkeys(cell.axis for cell in cells)) or [SHARE]
+        figure.set_size_inches(4 + 4 * len(names), 1.8 + 0.45 * len(self.rows))
         panels = dict(zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True))
         dots = {}
         for y, row in enumerate(self.rows.values()):
             for column, cell in row.items():
                 if cell.axis:
                     place, panel = self.columns.index(column), panels[cell.axis]
-                    height = y + 0.6 * ((place + 0.5) / len(self.columns) - 0.5)
+                    height = y + 0.9 * ((place + 0.5) / len(self.columns) - 0.5)
                     (dots[column],) = panel.plot(cell.value, height, "o", color=f"C{place}")
-                    if cell.label:
-                        panel.text(cell.value, height - 0.06, f" {cell.label}", size=7)
                     if cell.bounds:
                         panel.hlines(height, *cell.bounds, color=f"C{place}")
+                    if cell.label:
+                        style = {"color": f"C{place}", "size": 7, "va": "center"}
+                        beyond = panel.get_yaxis_transform()
+                        panel.text(1.01, height, cell.label, transform=beyond, **style)
         for name, panel in panels.items():
             panel.set(xlabel=name, ylim=(len(self.rows) - 0.5, -0.5))
             panel.set_yticks(range(len(self.rows)), list(self.rows) if name == names[0] else [])
