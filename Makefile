@@ -16,7 +16,7 @@ sweep: $(VENV)/installed-sweep
 	$(BIN)/python -m bt_jax.main sweep --config=configs/sweep.py $(ARGS)
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu $(ARGS)

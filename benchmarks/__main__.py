@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.results import describe_machine, print_work, write_results
 from bt_jax.core import devices
 
-NAMES = ("training", "fast", "inference", "boosting", "texture", "igwo", "lime")
+NAMES = ("training", "fast", "inference", "backbones", "boosting", "texture", "igwo", "lime")
 
 
 def main() -> None:

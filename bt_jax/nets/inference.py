@@ -14,6 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
+from bt_jax.core.batching import batches, join
 
 
 class Inference:
@@ -23,37 +24,27 @@ class Inference:
         graph, weights = nnx.split(network)
         self._static = (graph, outputs)
         self._weights = jax.device_put(weights, devices.placement(weights))
-        self._batch_size = devices.padded_size(32 if devices.platform() == "cpu" else 256)
+        self._batch_size = 32 if devices.platform() == "cpu" else 256
 
     def outputs(self, pixels: np.ndarray) -> Float[np.ndarray, "image column"]:
-        return _join([columns for columns, _ in self._forward(pixels)], len(pixels))
+        return join([columns for columns, _ in self._forward(pixels)], len(pixels))
 
     def run(self, pixels: np.ndarray) -> tuple[Float[np.ndarray, "image column"], list[Array]]:
         """The outputs, and each batch's activations, which stay on the device."""
         columns, activations = zip(*self._forward(pixels), strict=True)
-        return _join(columns, len(pixels)), list(activations)
+        return join(columns, len(pixels)), list(activations)
 
     def through_head(
         self, function: Callable[..., Array], activations: list[Array], values: np.ndarray
     ) -> np.ndarray:
         """`function(head, activations, values)`, compiled, where `values` has a row per image."""
         compiled = _compile(*self._static, function)
-        batches = zip(activations, self._batches(values), strict=True)
-        return _join([compiled(self._weights, *batch) for batch in batches], len(values))
+        pairs = zip(activations, batches(values, self._batch_size), strict=True)
+        return join([compiled(self._weights, *pair) for pair in pairs], len(values))
 
     def _forward(self, pixels: np.ndarray) -> Iterator[tuple[Array, Array]]:
         compiled = _compile(*self._static, None)
-        return (compiled(self._weights, batch) for batch in self._batches(pixels))
-
-    def _batches(self, rows: np.ndarray) -> Iterator[Array]:
-        for start in range(0, len(rows), self._batch_size):
-            batch = np.zeros((self._batch_size, *rows.shape[1:]), rows.dtype)
-            batch[: len(rows) - start] = rows[start : start + self._batch_size]
-            yield jax.device_put(batch, devices.sharded(0))
-
-
-def _join(batches: Any, n_rows: int) -> np.ndarray:
-    return np.concatenate(jax.device_get(batches))[:n_rows]
+        return (compiled(self._weights, batch) for batch in batches(pixels, self._batch_size))
 
 
 @functools.lru_cache(maxsize=16)

@@ -71,12 +71,12 @@ class Model:
     def has_own_map(self) -> bool:
         """Whether its map comes from an extractor alone, whatever the classifier and method."""
         first = next((extractor for extractor in self.extractors if extractor.has_map), None)
-        return getattr(first, "own_map", False)
+        return first is not None and first.own_map
 
     @property
     def notes(self) -> list[str]:
         """What its extractors want every user to know."""
-        return [note for extractor in self.extractors for note in getattr(extractor, "notes", ())]
+        return [note for extractor in self.extractors for note in extractor.notes]
 
     @property
     def attributor(self) -> Attributor:

@@ -11,7 +11,7 @@ from flax import nnx
 
 from bt_jax.core.checkpoints import save_arrays
 from bt_jax.core.errors import UserError
-from bt_jax.core.training import OPTIMISERS, History, cross_entropy
+from bt_jax.core.training import History, cross_entropy
 from bt_jax.core.views import View
 from bt_jax.explain.gradcam import grad_cam, spread_cells
 from bt_jax.nets import residual_cnn
@@ -33,14 +33,15 @@ _RANGES = {
     "cnn.size": (FIELD, 1024),
     "cnn.conv_dropout": (0, BELOW_ONE),
     "cnn.dense_dropout": (0, BELOW_ONE),
-    "augment.contrast": (0, 2),
 }
 
 
 class CnnExtractor:
     kind: ClassVar[str] = "cnn"
-    learns: ClassVar[bool] = True
     has_map: ClassVar[bool] = True
+    own_map: ClassVar[bool] = False
+    learns = True
+    notes: tuple[str, ...] = ()
 
     def __init__(self, network: Network, settings: dict[str, Any], tap: str) -> None:
         self.network, self.settings, self.tap = network, settings, tap
@@ -55,7 +56,6 @@ class CnnExtractor:
     def outline(cls, config: "ConfigDict") -> list[str]:
         check_ranges(config, _RANGES)
         check_choices(config, {"cnn.network": _OBJECTIVES, "cnn.tap": PaperCNN.TAPS})
-        check_choices(config, {"train.optimiser": OPTIMISERS})
         if config.cnn.network == "residual" and config.cnn.size % STRIDE:
             raise UserError(
                 f"--config.cnn.size is {config.cnn.size}. The residual network needs a multiple of "

@@ -19,7 +19,15 @@ from bt_jax.core.curves import Curve, announce
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Feed
 from bt_jax.core.store import code_key, stage_key
-from bt_jax.core.training import SCHEDULES, History, Objective, Recipe, cross_entropy, train
+from bt_jax.core.training import (
+    OPTIMISERS,
+    SCHEDULES,
+    History,
+    Objective,
+    Recipe,
+    cross_entropy,
+    train,
+)
 from bt_jax.core.views import View
 from bt_jax.data.augmentation import Augmentation
 from bt_jax.data.feeding import FEEDS, Plan
@@ -45,6 +53,7 @@ _RANGES = {
     "augment.shift": (0, BELOW_ONE),
     "augment.shear": (0, 60),
     "augment.zoom": (0, BELOW_ONE),
+    "augment.contrast": (0, 2),
 }
 
 
@@ -64,7 +73,9 @@ class Learned(NamedTuple):
 
 def check_training(config: "ConfigDict") -> None:
     check_ranges(config, _RANGES)
-    check_choices(config, {"train.schedule": SCHEDULES, "train.feed": FEEDS})
+    check_choices(
+        config, {"train.schedule": SCHEDULES, "train.feed": FEEDS, "train.optimiser": OPTIMISERS}
+    )
     if config.train.feed == "tf.data" and not importlib.util.find_spec("tensorflow"):
         raise UserError(
             "TensorFlow is not installed. Install it, or add --config.train.feed=device."

@@ -1,1 +1,0 @@
-"""Defaults for the settings of single parts."""
