@@ -32,6 +32,8 @@ from experiments.tables import Answers, Report
 
 log = logging.getLogger("bt_jax.experiments")
 
+_CONFIGS = Path(__file__).parents[1] / "configs"  # The clone's, whether or not it is installed.
+
 Arrays = dict[str, np.ndarray]
 Settings = Mapping[str, str]  # By dotted key, and spelt as on the command line.
 
@@ -47,7 +49,9 @@ class Lab:
         """`spec` with more settings. The user may change the `usual` ones, but not the `fixed`."""
         if taken := self.overrides.keys() & {*fixed, "extractors", "data.split"}:
             raise UserError(f"This experiment sets --config.{min(taken)} itself. Leave it out.")
-        config = load_config(spec, {**usual, **self.overrides, **fixed})
+        name, _, variant = spec.partition(":")
+        file = f"{_CONFIGS / name}.py{variant and ':'}{variant}"
+        config = load_config(file, {**usual, **self.overrides, **fixed})
         check_config(config)
         return config
 
