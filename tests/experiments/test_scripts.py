@@ -264,7 +264,7 @@ def test_optimisers_score_as_the_library_scores_them(run, output):
 )
 def test_a_mistake_gets_one_line(name, flags, message, data, tmp_path, capsys):
     flags = [flag.format(data=data.parent) for flag in flags]
-    assert status_of(name, f"--output={tmp_path}", *flags) == 1
+    assert status_of(name, f"--output={tmp_path}", "--config.train.feed=device", *flags) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("Error: ") and message in line
 
