@@ -67,7 +67,7 @@ def _parser(command: str) -> _Parser:
     else:
         flag("--output", type=_path, required=True, metavar="DIR")
     if command == "explain":
-        flag("--method", default="classifier", help="the kind of map: see docs/methods.md")
+        flag("--method", default="classifier", help="the kind of map: see docs/trust.md")
     if command in ("evaluate", "audit"):
         flag("--skip_unreadable", action="store_true", help="go on without files that are bad")
     flag("--series", help="which DICOM series to take, where a folder has several")

@@ -1,7 +1,7 @@
 """Reads a backbone's tokens: where the lesion is, whether there is one, and of what kind.
 
-Whether there is a lesion is read from the map alone, and its kind from the tokens that the map
-points at. So the map is the reason for the answer, not an account made afterwards.
+The map's strength says whether there is a lesion. The tokens that it points at correct that, and
+give the kind. So the map is a step toward the answer, not an account made afterwards.
 """
 
 import functools
@@ -28,7 +28,7 @@ _BACKGROUND = -4.0  # The log odds of a lesion in a cell, before training.
 class Reading(NamedTuple):
     cells: Float[Array, "image row column"]  # The log odds of a lesion.
     presence: Float[Array, " image"]  # The log odds of one anywhere.
-    kinds: Float[Array, "image class"]  # Logits, given that there is a lesion.
+    kinds: Float[Array, "image class"]  # Logits, given a lesion. The healthy one is in `presence`.
     features: Float[Array, "image feature"]  # Tokens, pooled in `N_POOLS` ways.
 
 
@@ -95,8 +95,14 @@ class LesionHead(nnx.Module):
         cells = (
             cells.reshape(n, side, side, SPLIT, SPLIT).swapaxes(2, 3).reshape(n, side * SPLIT, -1)
         )
-        presence = nnx.logsumexp(cells, axis=(1, 2)) - 2 - 10 * self.threshold[...]
+        presence = jax.lax.stop_gradient(self.presence_in(cells))
+        if self.healthy is not None:  # A second opinion, on lesions that the map finds faint.
+            presence -= kinds[:, self.healthy]
         return Reading(cells, presence, kinds, features)
+
+    def presence_in(self, cells: Float[Array, "image row column"]) -> Float[Array, " image"]:
+        """The log odds of a lesion anywhere, by the map alone."""
+        return nnx.logsumexp(cells, axis=(1, 2)) - 2 - 10 * self.threshold[...]
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -123,9 +129,9 @@ def lesion_loss(
     wanted = (1 - smoothing) * nnx.one_hot(batch.labels, len(is_kind)) + smoothing / is_kind.sum()
     loss -= 0.5 * targets.has_kind * (wanted * is_kind * _log_kinds(kinds, head.healthy)).sum(1)
     if head.healthy is not None:
-        loss += optax.sigmoid_binary_cross_entropy(
-            presence, jnp.abs(targets.has_lesion - smoothing / 2)
-        )
+        truth = jnp.abs(targets.has_lesion - smoothing / 2)
+        for odds in (head.presence_in(cells), presence):
+            loss += optax.sigmoid_binary_cross_entropy(odds, truth)
     is_right = class_logits(presence, kinds, head.healthy).argmax(1) == batch.labels
     return loss, jnp.where(targets.has_lesion & ~targets.has_kind, presence > 0, is_right)
 
