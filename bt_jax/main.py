@@ -23,20 +23,20 @@ _COMMANDS = {
 _CONFIGURED = ("train", "sweep")
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See {self.prog} --help.")
 
 
-def _path(text: str) -> Path:
+def path_flag(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("it is empty")
     return Path(text).expanduser()
 
 
-def _parser(command: str) -> _Parser:
+def _parser(command: str) -> Parser:
     listing = "\n".join(f"  {name:10}{summary}" for name, summary in _COMMANDS.items())
-    parser = _Parser(
+    parser = Parser(
         prog="bt-jax" if command == "train" else f"bt-jax {command}",
         description=f"{command}: {_COMMANDS[command]}",
         epilog=f"commands, each with its own --help:\n{listing}",
@@ -45,15 +45,17 @@ def _parser(command: str) -> _Parser:
     )
     flag = parser.add_argument
     if command == "compare":
-        flag("first", type=_path, metavar="FIRST", help="a run's folder, or evaluate's --output")
-        flag("second", type=_path, metavar="SECOND", help="another, with the same test images")
+        flag(
+            "first", type=path_flag, metavar="FIRST", help="a run's folder, or evaluate's --output"
+        )
+        flag("second", type=path_flag, metavar="SECOND", help="another, with the same test images")
         return parser
     if command == "sweep":
         flag("--address", help="a Ray cluster's HOST:PORT, or auto (default: start Ray here)")
     if command in _CONFIGURED:
         flag("--config", required=True, help="a file or packaged name, as in cnn_xgb:paper")
         flag("--config.KEY", metavar="VALUE", default=argparse.SUPPRESS, help="change a setting")
-        flag("--workdir", type=_path, help="the run's folder (default: a new one in ./runs)")
+        flag("--workdir", type=path_flag, help="the run's folder (default: a new one in ./runs)")
         return parser
     if command == "evaluate":
         flag("path", help="class folders, a zip of them, a manifest or tfds:NAME")
@@ -61,11 +63,11 @@ def _parser(command: str) -> _Parser:
     else:
         flag("paths", nargs="+", metavar="PATH", help="files, folders, zips or manifests")
     if command != "audit":
-        flag("--workdir", type=_path, required=True, help="a run's folder, or its model folder")
+        flag("--workdir", type=path_flag, required=True, help="a run's folder, or its model folder")
     if command == "predict":
-        flag("--output", type=_path, metavar="FILE.csv", help="default: standard output")
+        flag("--output", type=path_flag, metavar="FILE.csv", help="default: standard output")
     else:
-        flag("--output", type=_path, required=True, metavar="DIR")
+        flag("--output", type=path_flag, required=True, metavar="DIR")
     if command == "explain":
         flag("--method", default="classifier", help="the kind of map: see docs/trust.md")
     if command in ("evaluate", "audit"):
@@ -74,7 +76,7 @@ def _parser(command: str) -> _Parser:
     return parser
 
 
-def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+def take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     rest, overrides = [], {}
     queue = list(arguments)
     while queue:
@@ -97,7 +99,7 @@ def _dispatch(arguments: list[str]) -> None:
         raise UserError(f"{command!r} is not a command. Choose from {', '.join(_COMMANDS)}.")
     extra = {}
     if command in _CONFIGURED:
-        arguments, extra["overrides"] = _take_overrides(arguments)
+        arguments, extra["overrides"] = take_overrides(arguments)
     flags = vars(_parser(command).parse_intermixed_args(arguments))
     importlib.import_module("bt_jax.core.process").prepare_process()
     importlib.import_module(f"bt_jax.commands.{command}").run(**flags, **extra)

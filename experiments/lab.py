@@ -23,7 +23,7 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, code_key, stage_key
 from bt_jax.data.groups import Groups
 from bt_jax.data.splits import Partition, make_split
-from bt_jax.main import _Parser, _path, _take_overrides
+from bt_jax.main import Parser, path_flag, take_overrides
 from bt_jax.pipeline.checks import check_config
 from bt_jax.pipeline.config import load_config, names_in
 from bt_jax.pipeline.fitting import Fit, fit
@@ -152,14 +152,16 @@ def main(
 ) -> int:
     """Runs a script, whose own `flags` are as for argparse, and returns its exit status."""
     name = Path(inspect.getfile(experiment)).stem
-    parser = _Parser(
+    parser = Parser(
         prog=f"python -m experiments.{name}",
         description=sys.modules[experiment.__module__].__doc__,
         allow_abbrev=False,
     )
     flag = parser.add_argument
     flag("path", nargs="?", metavar="PATH", help="labelled data (default: synthetic phantoms)")
-    flag("--output", type=_path, default="runs/experiments", metavar="DIR", help="(%(default)s)")
+    flag(
+        "--output", type=path_flag, default="runs/experiments", metavar="DIR", help="(%(default)s)"
+    )
     flag("--config.KEY", metavar="VALUE", default=argparse.SUPPRESS, help="change a setting")
     for option, settings in (flags or {}).items():
         flag(option, **settings)
@@ -168,7 +170,7 @@ def main(
     shown.setLevel(logging.INFO)
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        rest, overrides = _take_overrides(arguments)
+        rest, overrides = take_overrides(arguments)
         lab = Lab(parser.parse_args(rest), overrides)
         if lab.flags.path is not None:
             overrides["data.path"] = lab.flags.path

@@ -20,7 +20,7 @@ from bt_jax.nets.dropout import draw_seeds, dropout
 
 SPLIT = 2  # The map has this many cells along each side of a patch.
 # Scales of the lesion, its ring, the whole picture and the class token. Smaller is learned slower.
-_EMPHASIS = np.float32([0.2, 0.2, 0.3, 0.07])
+_EMPHASIS = np.array([0.2, 0.2, 0.3, 0.07], np.float32)
 N_POOLS = len(_EMPHASIS)
 _BACKGROUND = -4.0  # The log odds of a lesion in a cell, before training.
 

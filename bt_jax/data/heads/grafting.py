@@ -49,11 +49,11 @@ def _drawn(offset: np.ndarray, rng: np.random.Generator) -> Head:
     size = offset.shape[1]
     y, x = np.tensordot(_turn(rng), offset, 1)
     reach = np.hypot(y, x) * np.exp(
-        rng.uniform(0.03, 0.2) * smooth_noise(rng, size, rng.integers(8, 24))
+        rng.uniform(0.03, 0.2) * smooth_noise(rng, size, int(rng.integers(8, 24)))
     )
     mottling = sum(rng.uniform(0, 0.08) * smooth_noise(rng, size, cells) for cells in (14, 40, 110))
     tone = rng.uniform(0.55, 1) if rng.random() < 0.85 else rng.uniform(0.1, 0.28)
-    image = tone + mottling
+    image = np.asarray(tone + mottling)
     if rng.random() < 0.5:
         core = reach * np.exp(0.2 * smooth_noise(rng, size, 28)) / rng.uniform(0.4, 0.85)
         image = paint(image, core, rng.choice([0.15, 0.3, 0.45, 0.95]) + 0.4 * mottling)
