@@ -17,7 +17,7 @@ from tests.commands import read_csv
 from tests.pipeline.settings import metrics_of, probabilities, train
 
 BEST = [
-    "--config=best",
+    "--config=configs/best.py",
     "--config.lesion.layers=1,2",
     "--config.lesion.size=96",
     "--config.lesion.picture_size=84",
