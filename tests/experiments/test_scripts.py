@@ -163,6 +163,7 @@ def test_resplits_without_catboost_never_test_what_the_clean_network_saw(run, mo
 
 
 def test_retraining_gives_each_resplit_its_own_network(run, monkeypatch):
+    run("a_heads")  # So that the usual fits are kept, whichever tests ran before.
     trained_on, fit = [], lab.fit
 
     def watched(config, training):
