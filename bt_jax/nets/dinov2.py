@@ -38,11 +38,6 @@ class Dinov2(nnx.Module):
             name: getattr(self, name) for name in ("size", "width", "depth", "heads", "products")
         }
 
-    def __call__(
-        self, images: Float[Array, "image size size"]
-    ) -> Float[Array, "image token width"]:
-        return self.normalise(self.advance(self.embed(images), 0, self.depth))
-
     def embed(self, images: Float[Array, "image size size"]) -> Float[Array, "image token width"]:
         n, cells = len(images), self.cells
         x = images[:, : cells * PATCH, : cells * PATCH].astype(jnp.float32)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bt_jax import runs
 from bt_jax.core.errors import UserError
 from bt_jax.core.spreadsheets import Table, read_table
+from bt_jax.data.copies import connect
 from bt_jax.evaluation.paired import Comparison, compare
 
 Image = tuple[str, str, int]  # A path, any slice, and how often the table has listed them before.
@@ -118,5 +117,4 @@ def _joint_groups(one: _Scored, other: _Scored, order: list[int]) -> np.ndarray:
             f"Neither {one.folder} nor {other.folder} says which images are related, so an "
             "interval would be too narrow. Restore its split.csv or groups.csv."
         )
-    ends = np.tile(np.arange(n), len(links)), np.concatenate(links)
-    return connected_components(coo_array((np.ones(len(ends[0])), ends), (n, n)), False)[1]
+    return connect(n, np.tile(np.arange(n), len(links)), np.concatenate(links))

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 _THUMBNAIL = 96
 _FLAT = 0.02  # A line whose deviation is under this share of the image's range is a margin.
-_MEDIAN_TONE = 0.4
+TISSUE = 0.4  # The grey of brain, once its tone is even.
 
 Plane = Float[np.ndarray, "size size"]
 
@@ -56,7 +56,7 @@ def even_tone(head: Plane) -> Plane:
     low, high = np.percentile(sample, [2, 99.7]).tolist()
     span, quarter = max(high - low, 1e-3), len(sample) // 4
     median = (np.median(sample[quarter:-quarter, quarter:-quarter]) - low) / span
-    gamma = np.log(_MEDIAN_TONE) / np.log(np.clip(median, 0.2, 0.6))
+    gamma = np.log(TISSUE) / np.log(np.clip(median, 0.2, 0.6))
     return ((head - low) / span).clip(0, 1) ** np.float32(gamma)
 
 

@@ -6,9 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from bt_jax.data.heads.fields import paint, smooth_noise
-from bt_jax.data.heads.framing import Box, Plane, depth_in_head
-
-_TISSUE = 0.4  # The grey of brain, once its tone is even.
+from bt_jax.data.heads.framing import TISSUE, Box, Plane, depth_in_head
 
 
 class Head(NamedTuple):
@@ -34,7 +32,7 @@ def graft(host: Plane, donor: Head | None, rng: np.random.Generator) -> Head:
     if rng.random() < 0.7:
         fingers = reach * np.exp(0.25 * smooth_noise(rng, size, 12)) / rng.uniform(1.2, 2)
         swelling = rng.uniform(0.55, 0.95) if rng.random() < 0.6 else rng.uniform(0.2, 0.33)
-        image = paint(image, fingers, swelling + 0.25 * (image - _TISSUE), rng.uniform(2, 8))
+        image = paint(image, fingers, swelling + 0.25 * (image - TISSUE), rng.uniform(2, 8))
     lesion = (
         _drawn(offset / (radius * size), rng)
         if donor is None
@@ -67,7 +65,7 @@ def _moved(donor: Head, offset: np.ndarray, radius: float, rng: np.random.Genera
     centre = np.array(ndimage.center_of_mass(donor.mask))[:, None, None]
     source = centre + scale * np.tensordot(_turn(rng), offset, 1)
     image, mask = (ndimage.map_coordinates(plane, source, order=1) for plane in donor)
-    image = _TISSUE + rng.uniform(1, 1.8) * (image - _TISSUE) + rng.uniform(0, 0.2)
+    image = TISSUE + rng.uniform(1, 1.8) * (image - TISSUE) + rng.uniform(0, 0.2)
     return Head(image, ndimage.gaussian_filter(mask, rng.uniform(1, 2.5)))
 
 

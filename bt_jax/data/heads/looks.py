@@ -66,13 +66,12 @@ class Looks:
         donor, is_grafted = row, bool(self.is_healthy[row] and rng.random() < self.grafted)
         is_close_up = bool(head.mask.any() and rng.random() < 0.6)
         if is_grafted:
-            if (
-                len(donors)
-                and rng.random() < 0.5
-                and self._head(chosen := rng.choice(donors)).mask.any()
-            ):
-                donor = int(chosen)
-            head = graft(head.image, None if donor == row else self._head(donor), rng)
+            lesion = None
+            if len(donors) and rng.random() < 0.5:
+                offered = self._head(chosen := int(rng.choice(donors)))
+                if offered.mask.any():
+                    donor, lesion = chosen, offered
+            head = graft(head.image, lesion, rng)
         if rng.random() < self.restyled:
             head = head._replace(image=restyle(head.image, rng))
         (matrix,) = self.augmentation.sample(rng, 1, len(head.image))
