@@ -120,7 +120,4 @@ def _phantom_manifest(store: Store, n: int) -> str:
     def build(folder: Path) -> None:
         phantoms.write_phantoms(folder, n)
 
-    return str(
-        store.folder("phantoms", stage_key(Path(phantoms.__file__).read_text(), n), build)
-        / "manifest.csv"
-    )
+    return str(store.folder("phantoms", stage_key(code_key("data"), n), build) / "manifest.csv")
