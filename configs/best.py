@@ -2,8 +2,8 @@
 
     python -m bt_jax.main --config=configs/best.py [--config.data.path=PATH]
 
-It needs the `pretrained` extra. A manifest's `mask` column makes it better, and is used in
-training only. See docs/lesion.md.
+It needs the `pretrained` extra. A manifest's `mask` column teaches the map where to point, and is
+used in training only. See docs/lesion.md.
 """
 
 from ml_collections import ConfigDict
