@@ -6,6 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+_CORNERS = list(itertools.product(range(2), repeat=2))
+_TAPS = list(itertools.product(range(3), repeat=2))
+
 
 def direct(
     x: Float[Array, "image h w c"], kernel: Float[Array, "3 3 c k"]
@@ -19,14 +22,29 @@ def direct(
     return y.reshape(4, *y.shape[2:])
 
 
-@jax.checkpoint  # The patches are quicker to cut again than to store.
-def by_patches(
-    x: Float[Array, "h h"], kernel: Float[Array, "3 3 1 k"]
-) -> Float[Array, "4 rows rows k"]:
-    """A one-channel image's convolution, as a single matrix product."""
-    n = len(x) // 2 - 1
-    phases = x.reshape(n + 1, 2, n + 1, 2).transpose(1, 3, 0, 2)
-    corners = list(itertools.product(range(2), repeat=2))
-    offsets = [(i + a, j + b) for i in range(3) for j in range(3) for a, b in corners]
-    patches = jnp.stack([phases[i % 2, j % 2, i // 2 :, j // 2 :][:n, :n] for i, j in offsets])
-    return (patches.reshape(9, -1).T @ kernel.reshape(9, -1)).reshape(4, n, n, -1)
+@jax.custom_vjp
+def of_pixels(x: Float[Array, "h h"], kernel: Float[Array, "3 3 1 k"]) -> Float[Array, "4 n n k"]:
+    """A one-channel image's convolution, as sums that fuse into the pooling that follows.
+
+    The pixels get no gradient.
+    """
+
+    def corner(a: int, b: int) -> Array:
+        first, *rest = [_plane(x, a + i, b + j)[..., None] * kernel[i, j] for i, j in _TAPS]
+        return sum(rest, first)
+
+    return jnp.stack([corner(a, b) for a, b in _CORNERS])
+
+
+def _backward(x: Array, gradient: Array) -> tuple[None, Array]:
+    patches = jnp.stack([_plane(x, a + i, b + j) for i, j in _TAPS for a, b in _CORNERS])
+    return None, (patches.reshape(9, -1) @ jax.lax.collapse(gradient, 0, 3)).reshape(3, 3, 1, -1)
+
+
+of_pixels.defvjp(lambda x, kernel: (of_pixels(x, kernel), x), _backward)
+
+
+def _plane(x: Array, row: int, column: int) -> Float[Array, "n n"]:
+    """The pixel at this offset from each pooling window."""
+    reach = len(x) - 3
+    return jax.lax.slice(x, (row, column), (row + reach, column + reach), (2, 2))

@@ -83,7 +83,7 @@ class PaperCNN(nnx.Module):
 
         if self.platform == "cpu":
             kernels[1:] = map(winograd.transform_kernel, kernels[1:])
-            convolvers = [convolution.by_patches, winograd.convolve, winograd.convolve]
+            convolvers = [convolution.of_pixels, winograd.convolve, winograd.convolve]
             return devices.map_images(
                 lambda layers, image: blocks(layers, convolvers, *image),
                 list(zip(kernels, biases, strict=True)),

@@ -1,7 +1,8 @@
 """Bias, ReLU, 2 × 2 max pooling and dropout as one step.
 
 Pooling commutes with bias and ReLU, so it comes first and leaves them a quarter of the work.
-The gradient needs one byte for each output: which of its four inputs won, if any.
+In training, the last two bits of each float32 output say which of its four inputs won. So the
+gradient needs nothing but the output, which the next layer keeps anyway.
 """
 
 import functools
@@ -12,7 +13,7 @@ from jaxtyping import Array, Float, UInt32
 
 from bt_jax.nets.dropout import survivors
 
-_NO_WINNER = 4
+_CORNER_BITS = 3
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -23,27 +24,39 @@ def relu_pool_dropout(
     rate: float,
 ) -> Float[Array, "*image h w channel"]:
     """`windows` holds the four corners of each pooling window. Without a seed, `rate` is 0."""
-    return _forward(windows, bias, seed, rate)[0]
+    return _activate(functools.reduce(jnp.maximum, windows), bias, seed, rate)
+
+
+def _activate(peak: Array, bias: Array, seed: Array | None, rate: float) -> Array:
+    drive = peak + bias
+    dead = drive <= 0  # Not `drive > 0`, which would turn a NaN into a healthy-looking zero.
+    if seed is not None:
+        dead |= ~survivors(seed, drive.shape[-3:], rate)
+    return jnp.where(dead, 0, drive * (1 / (1 - rate)))
 
 
 def _forward(windows: Array, bias: Array, seed: Array | None, rate: float) -> tuple[Array, Array]:
-    a, b, c, d = windows
-    upper, lower = jnp.maximum(a, b), jnp.maximum(c, d)
-    winner = jnp.where(upper >= lower, jnp.where(a >= b, 0, 1), jnp.where(c >= d, 2, 3))
-    peak = jnp.maximum(upper, lower) + bias
-    dead = peak <= 0  # Not `peak > 0`, which would turn a NaN into a healthy-looking zero.
-    if seed is not None:
-        dead |= ~survivors(seed, peak.shape[-3:], rate)
-    output = jnp.where(dead, 0, peak * (1 / (1 - rate)))
-    return output, jnp.where(dead, _NO_WINNER, winner).astype(jnp.uint8)
+    peak = functools.reduce(jnp.maximum, (_mark(one, i) for i, one in enumerate(windows)))
+    output = _activate(peak, bias, seed, rate)
+    marked = jnp.where(output == 0, 0, _mark(output, _corner(peak)))
+    marked = jax.lax.optimization_barrier(marked)  # Or each reader would convolve it again.
+    return marked.astype(windows.dtype), marked
 
 
-def _backward(rate: float, winner: Array, gradient: Array) -> tuple[Array, Array, None]:
-    gradient = gradient * (1 / (1 - rate))
-    corners = jnp.arange(4, dtype=winner.dtype).reshape(4, *[1] * winner.ndim)
-    windows = jnp.where(winner == corners, gradient, 0)
-    alive = jnp.where(winner == _NO_WINNER, 0, gradient)
-    return windows, alive.sum(range(gradient.ndim - 1)), None
+def _backward(rate: float, marked: Array, gradient: Array) -> tuple[Array, Array, None]:
+    alive = jax.lax.optimization_barrier(jnp.where(marked == 0, 0, gradient * (1 / (1 - rate))))
+    # Flat, because XLA vectorises a short last axis badly here.
+    windows = jnp.where(_corner(marked).ravel() == jnp.arange(4)[:, None], alive.ravel(), 0)
+    windows = jax.lax.optimization_barrier(windows).reshape(4, *alive.shape)
+    return windows, alive.sum(range(alive.ndim - 1)), None
 
 
 relu_pool_dropout.defvjp(_forward, _backward)
+
+
+def _mark(values: Array, corner: Array | int) -> Array:
+    return (values.astype(jnp.float32).view(jnp.int32) & ~_CORNER_BITS | corner).view(jnp.float32)
+
+
+def _corner(marked: Array) -> Array:
+    return marked.view(jnp.int32) & _CORNER_BITS

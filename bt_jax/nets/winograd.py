@@ -5,7 +5,7 @@ than that is in bfloat16. Each 6 × 6 tile of input gives a 4 × 4 tile of outpu
 Y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -45,9 +45,13 @@ def convolve(x: Float[Array, "h h c"], kernel: Kernel) -> Float[Array, "4 rows r
 @jax.custom_vjp
 def _convolve(x: Array, kernel: Array, transposed: Array) -> Array:
     n = len(x) // 4
-    y = _mix_both(_AT, (_input_tiles(x) @ kernel).reshape(6, 6, n, n, -1))
-    y = y.reshape(2, 2, 2, 2, n, n, -1).transpose(1, 3, 4, 0, 5, 2, 6)
-    return y.reshape(4, 2 * n, 2 * n, -1)
+    products = (_input_tiles(x) @ kernel).reshape(6, 6, n, 1, n, 1, -1)
+    # A tile holds two windows each way. Their weights are broadcast, where a stack of the results
+    # would be stored, so the whole transform fuses into the pooling that follows.
+    weights = [_AT[corner::2].T[..., None] for corner in (0, 1)]
+    halves = [_weigh(across, products) for across in weights]
+    corners = [_weigh(down[..., None, None], half) for down in weights for half in halves]
+    return jnp.stack([corner.reshape(2 * n, 2 * n, -1) for corner in corners])
 
 
 def _forward(x: Array, kernel: Array, transposed: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -58,8 +62,10 @@ def _forward(x: Array, kernel: Array, transposed: Array) -> tuple[Array, tuple[A
 def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, None]:
     x, transposed = saved
     n = len(x) // 4
-    y = gradient.reshape(2, 2, n, 2, n, 2, -1).transpose(3, 0, 5, 1, 2, 4, 6)
-    products = _mix_both(_AT.T, y.reshape(4, 4, n, n, -1)).reshape(36, n * n, -1)
+    y, places = gradient.reshape(2, 2, n, 2, n, 2, -1), list(np.ndindex(2, 2))
+    half = _mix(_AT.T, [y[corner, :, :, window] for window, corner in places])
+    products = _mix(_AT.T, [half[:, corner, :, :, window] for window, corner in places])
+    products = products.reshape(36, n * n, -1)
     tiles = (products @ transposed).reshape(6, 6, n, n, -1)
     to_input = _overlap_add(_mix(_BT.T, _overlap_add(_mix(_BT.T, tiles), axis=2)), axis=0)
     return to_input, jnp.einsum("btc,btk->bck", _input_tiles(x), products), None
@@ -68,16 +74,14 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
 _convolve.defvjp(_forward, _backward)
 
 
+def _weigh(weights: Iterable[np.ndarray], planes: Sequence[Array] | Array) -> Array:
+    """A weighted sum, spelt out so that its zeros vanish and the rest fuses into one loop."""
+    first, *rest = [np.float32(w) * planes[j] for j, w in enumerate(weights) if w.any()]
+    return sum(rest, first)
+
+
 def _mix(matrix: np.ndarray, planes: Sequence[Array] | Array) -> Array:
-    """`matrix @ planes`, spelt out so that its zeros vanish and the rest fuses into one loop."""
-    terms = [[float(w) * planes[j] for j, w in enumerate(row) if w] for row in matrix]
-    return jnp.stack([sum(rest, first) for first, *rest in terms])
-
-
-def _mix_both(matrix: np.ndarray, tiles: Array) -> Array:
-    """Mixes the first two axes, which come back swapped."""
-    half = _mix(matrix, tiles)
-    return _mix(matrix, [half[:, j] for j in range(half.shape[1])])
+    return jnp.stack([_weigh(row, planes) for row in matrix])
 
 
 def _input_tiles(x: Float[Array, "h h c"]) -> Float[Array, "36 tile c"]:
