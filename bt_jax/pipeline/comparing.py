@@ -10,6 +10,7 @@ import numpy as np
 from bt_jax import runs
 from bt_jax.core.errors import UserError
 from bt_jax.core.spreadsheets import Table, read_table
+from bt_jax.data.class_names import class_key
 from bt_jax.data.copies import connect
 from bt_jax.evaluation.paired import Comparison, compare
 
@@ -21,7 +22,7 @@ class _Scored:
     folder: Path
     fingerprint: str | None  # Of all the data. An evaluation has none.
     images: list[Image]
-    labels: list[str]
+    labels: list[str]  # As `class_key`s, for each model has its own spelling.
     probabilities: dict[str, np.ndarray]  # For each class.
     places: dict[Image, int]  # Each image's line among all the data, where that is recorded.
     groups: list[str]  # For each such line.
@@ -52,9 +53,9 @@ def _read(folder: Path) -> _Scored:
             "of evaluate."
         )
     table = read_table(file, ("path", "label"))
-    cells = dict(zip(table.columns, zip(*table.rows, strict=True), strict=True))
+    cells = zip(table.columns, zip(*table.rows, strict=True), strict=True)
     try:
-        probabilities = {k[2:]: np.array(v, float) for k, v in cells.items() if k.startswith("p_")}
+        probabilities = {class_key(k[2:]): np.array(v, float) for k, v in cells if k[:2] == "p_"}
         if not probabilities or not np.isfinite(list(probabilities.values())).all():
             raise ValueError("some are missing")
     except ValueError as error:
@@ -64,18 +65,18 @@ def _read(folder: Path) -> _Scored:
         if (folder / name).is_file():
             listing = read_table(folder / name, ("path", "group"))
             places = {image: line for line, image in enumerate(_images(listing))}
-            groups = listing.column("group") or []
+            groups = listing.column("group")
     images = _images(table)
     if not places.keys() >= set(images):
         places, groups = {}, []
     fingerprint = (runs.read_record(folder) or {}).get("data_fingerprint") if places else None
-    labels = table.column("label") or []
+    labels = list(map(class_key, table.column("label")))
     return _Scored(folder, fingerprint, images, labels, probabilities, places, groups)
 
 
 def _images(table: Table) -> list[Image]:
-    paths, seen, images = table.column("path") or [], Counter[tuple[str, str]](), []
-    for row in zip(paths, table.column("slice") or [""] * len(paths), strict=True):
+    seen, images = Counter[tuple[str, str]](), []
+    for row in zip(table.column("path"), table.column("slice"), strict=True):
         images.append((*row, seen[row]))
         seen[row] += 1
     return images

@@ -8,11 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from bt_jax.core.errors import UserError
-from bt_jax.core.spreadsheets import Table, column_key, read_table
+from bt_jax.core.spreadsheets import GROUP_COLUMNS, Table, column_key, read_table
 
-GROUP_COLUMNS = ("group", "patient", "patient_id")
 # A row number would give the class away in a table sorted by class. pandas leaves it unnamed.
-NOT_FEATURES = ("", "Unnamed: 0", "id", "index", "path", "slice", "split", "fold", *GROUP_COLUMNS)
+_NOT_FEATURES = ("", "Unnamed: 0", "id", "index", "path", "slice", "split", "fold", *GROUP_COLUMNS)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -38,7 +37,7 @@ def read_features(path: str | Path, label: str = "label") -> FeatureTable:
     else:
         name, table = path.stem, read_table(path, required=(label,))
         features, labels = _read_numbers(table, label), _labels(table, label)
-    used = np.char.lower(table.column("split") or [""] * len(labels)) != "dropped"
+    used = np.char.lower(table.column("split")) != "dropped"
     groups = _groups(table)
     return FeatureTable(
         name=name,
@@ -62,7 +61,7 @@ def _read_matrix(path: Path, rows: Table) -> np.ndarray:
 
 
 def _labels(table: Table, column: str) -> np.ndarray:
-    labels = table.column(column) or []
+    labels = table.column(column)
     spellings: dict[str, str] = {}
     for line, label in zip(table.lines, labels, strict=True):
         if not label:
@@ -82,7 +81,7 @@ def _groups(table: Table) -> np.ndarray | None:
     if not named:
         return None
     numbers: dict[str | int, int] = {}
-    cells = enumerate(table.column(named[0]) or [])
+    cells = enumerate(table.column(named[0]))
     # A row with no group is a group of its own.
     return np.array(
         [numbers.setdefault(cell.casefold() or row, len(numbers)) for row, cell in cells]
@@ -90,7 +89,7 @@ def _groups(table: Table) -> np.ndarray | None:
 
 
 def _read_numbers(table: Table, label: str) -> np.ndarray:
-    skipped = set(map(column_key, (label, *NOT_FEATURES)))
+    skipped = set(map(column_key, (label, *_NOT_FEATURES)))
     columns = [i for i, name in enumerate(table.columns) if column_key(name) not in skipped]
     if not columns:
         raise UserError(f"{table.path} has no feature columns. Add columns of numbers.")

@@ -91,6 +91,13 @@ def test_rows_are_paired_by_path_and_groups_are_joined(tmp_path):
     assert (result.n_groups, result.differences["accuracy"][:2]) == (2, (0.5, 0.75))
 
 
+def test_models_may_spell_their_classes_differently(tmp_path):
+    first = evaluation(tmp_path / "1", [("x", "a", 0.9), ("y", "b", 0.8)], {"x": 0, "y": 1})
+    second = evaluation(tmp_path / "2", [])
+    (second / "predictions.csv").write_text("path,label,p_B,p_A\nx,A,0.1,0.9\ny,B,0.8,0.2\n")
+    assert compare_runs(first, second).differences["accuracy"][:2] == (0.5, 1)
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

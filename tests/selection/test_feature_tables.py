@@ -10,6 +10,7 @@ from bt_jax.selection import read_features
     "text",
     [
         "a,b,label,patient\n1.5,-2,no,x\n3,4e-1,yes,x\n5,6,no,\n",
+        "Subject ID,a,b,label\n7,1.5,-2,no\n7,3,.4,yes\n8,5,6,no\n",
         "Results\r\n\r\na;b;Label;Patient\r\n1,5;-2;no;x\r\n3;0,4;yes;x\r\n5;6;no;\r\n",
         ",id,a,b,label,group,split\n0,1,1.5,-2,no,7,train\n1,2,3,.4,yes,7,test\n"
         "2,3,5,6,no,8,test\n3,4,0,0,no,9,dropped\n",

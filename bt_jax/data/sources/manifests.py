@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bt_jax.core.errors import UserError
-from bt_jax.core.spreadsheets import Table, column_key, read_table
+from bt_jax.core.spreadsheets import GROUP_COLUMNS, Table, column_key, read_table
 from bt_jax.core.types import Row
 from bt_jax.data.class_names import class_key
 from bt_jax.data.readers import mask_of, read_stack
@@ -16,10 +16,7 @@ from bt_jax.data.readers.orientation import AXIAL
 from bt_jax.data.sources.entries import WHY_NOT_VOLUMES, Entry, split_named
 from bt_jax.data.sources.scans import Scan, Survey
 
-# Passing over a column of patients would leak them across the split, so its usual names all count.
-_PATIENT = ("patient", "patient_id", "pid", "subject", "subject_id", "participant_id", "case_id")
-_GROUP = ("group", "group_id")
-_COLUMNS = ("path", "label", "split", "fold", "mask", "mask_path", "slice", *_PATIENT, *_GROUP)
+_COLUMNS = ("path", "label", "split", "fold", "mask", "mask_path", "slice", *GROUP_COLUMNS)
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(?:[.,]0+)?")  # pandas writes 3.0 in a column with gaps.
 _RANGE = re.compile(r"(\d{1,9})\s*[-–]\s*(\d{1,9})")
 
@@ -120,9 +117,8 @@ class _Files:
 
 
 def _lines(table: Table) -> Iterator[tuple[int, Cells]]:
-    indices = {name: table.index(name) for name in _COLUMNS}
-    for line, row in zip(table.lines, table.rows, strict=True):
-        yield line, {name: "" if index is None else row[index] for name, index in indices.items()}
+    for line, *cells in zip(table.lines, *map(table.column, _COLUMNS), strict=True):
+        yield line, dict(zip(_COLUMNS, cells, strict=True))
 
 
 def _refuse(table: Table, faults: list[str]) -> None:
@@ -143,9 +139,7 @@ def _entries(cells: Cells, in_use: set[str], files: _Files) -> Iterator[Entry]:
         raise _LineError(f"the split is {cells['split']!r}. Write train, validation or test")
     fold = _whole_number(cells["fold"], "fold") if cells["fold"] else None
     patient = [
-        (name, unicodedata.normalize("NFC", cells[name]))
-        for name in (*_PATIENT, *_GROUP)
-        if cells[name]
+        (name, unicodedata.normalize("NFC", cells[name])) for name in GROUP_COLUMNS if cells[name]
     ]
     mask = cells["mask"] or cells["mask_path"]
     scans = files.scans(cells["path"])
