@@ -1,6 +1,5 @@
 """`evaluate`: scores a saved model on labelled data, and notices images that it has seen."""
 
-import itertools
 import logging
 from pathlib import Path
 
@@ -12,11 +11,10 @@ from bt_jax.commands.outputs import protect_folder
 from bt_jax.commands.train import print_summary
 from bt_jax.core.errors import UserError
 from bt_jax.core.tables import write_row_table
-from bt_jax.data.class_names import class_key, match_classes
+from bt_jax.data.class_map import match_classes
 from bt_jax.data.copies import THUMBNAIL, find_relatives
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.defaults import base_config
-from bt_jax.pipeline.model import Model
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
 from bt_jax.pipeline.study import Study, open_study
 
@@ -40,8 +38,9 @@ def run(
     model = bt_jax.load(workdir)
     study = open_study(path, model.views, series=series, skip_unreadable=skip_unreadable)
     data = study.dataset
-    model, places = _match(model, data.classes, pairs)
-    labels = places[data.labels]
+    found, known = match_classes(data.classes, model.classes, pairs)
+    model = model.merged(known)
+    labels = np.array([model.classes.index(name) for name in found])[data.labels]
     subsets, overlap = _overlap(workdir, study)
     notes = [f"All {len(labels):,} images of the data were scored.", overlap]
     notes += [*data.notes, *study.groups.notes]
@@ -62,34 +61,6 @@ def _parse_mapping(text: str) -> list[tuple[str, str]]:
     if not all(all(pair) for pair in pairs):
         raise UserError(f"--class_map={text}: write it as DATA_CLASS=MODEL_CLASS,...")
     return [(source, target) for source, _, target in pairs]
-
-
-def _match(
-    model: Model, found: list[str], pairs: list[tuple[str, str]]
-) -> tuple[Model, np.ndarray]:
-    """The model, merged where a data class is several of its own, and each data class's place."""
-    known, names = model.classes, list(model.classes)
-    pairs = [
-        (source, part)
-        for source, target in pairs
-        for part in ([target] if class_key(target) in map(class_key, known) else target.split("+"))
-    ]
-    mapping, keys = dict(pairs), list(map(class_key, found))
-    meanings = [{place} for place in match_classes(found, known, mapping)]
-    for source, target in pairs:
-        own = keys.index(class_key(source))
-        meanings[own].add(match_classes(found, known, {**mapping, source: target})[own])
-    for one, other in itertools.combinations(meanings, 2):
-        if one != other and (shared := one & other):
-            raise UserError(
-                f"--class_map gives the model's class {known[min(shared)]!r} two meanings. Leave "
-                "it out of one, or map both of the data's classes alike."
-            )
-    for meaning in meanings:
-        for place in meaning:
-            names[place] = "+".join(known[i] for i in sorted(meaning))
-    merged = model.merged(names)
-    return merged, np.array([merged.classes.index(names[min(one)]) for one in meanings])
 
 
 def _overlap(workdir: Path, study: Study) -> tuple[dict[str, np.ndarray], str]:

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bt_jax.core.errors import UserError
-from bt_jax.data.class_names import match_classes
 from bt_jax.data.decoding import decode
 from bt_jax.data.readers import read_mask, read_slices
 from bt_jax.data.sources import find_rows, load_dataset
@@ -247,19 +246,6 @@ def test_any_saved_form_of_a_manifest_keeps_every_row_label_and_patient(
     patients = [-1] * len(ids) if dataset.patients is None else dataset.patients.tolist()
     assert [patient == -1 for patient in patients] == [not text for text in ids]
     assert len(set(zip(ids, patients, strict=True))) == len(set(ids)) == len(set(patients))
-
-
-def test_class_names():
-    known = ["glioma", "notumor", "IDH+", "IDH-"]
-    assert match_classes(["No_Tumor", "no tumor", "idh-", "Ｇlioma."], known, {}) == [1, 1, 3, 0]
-    assert match_classes(["no", "yes"], known, {"Yes": "glioma", "no": "no_tumor"}) == [1, 0]
-    for mapping, message in [
-        ({"no": "notumor"}, "--class_map=no=notumor,yes=CLASS"),
-        ({"yes": "tumour"}, "model's classes are glioma"),
-        ({"glioma": "yes"}, "data's classes are no, yes"),
-    ]:
-        with pytest.raises(UserError, match=message):
-            match_classes(["no", "yes"], known, mapping)
 
 
 def test_real_collections(real_data):
