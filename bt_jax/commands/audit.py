@@ -4,7 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bt_jax.commands.outputs import protect_folder
-from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.core.tables import write_row_table
 from bt_jax.data.audit import audit, inheritance
@@ -35,8 +34,6 @@ def run(
 
 
 def _prepare_output(paths: list[str], output: Path) -> None:
-    if not paths:
-        raise UserError("audit needs data. Give one or more folders, zips or manifests.")
     signs = {"groups.csv": b"picture,group", "report.html": b"<title>Data audit"}
     found = [
         sign in (output / name).read_bytes()

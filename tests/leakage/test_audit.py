@@ -1,5 +1,3 @@
-import csv
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,6 +8,7 @@ from bt_jax.core.errors import UserError
 from bt_jax.data.audit import probes
 from bt_jax.data.readers import read_mask
 from bt_jax.data.sources import load_dataset
+from tests.commands import read_csv
 
 HOSTILE = "=<b>no&"
 
@@ -17,11 +16,6 @@ HOSTILE = "=<b>no&"
 def save(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.ascontiguousarray(pixels)).save(path)
-
-
-def read(path):
-    with path.open(encoding="utf-8") as stream:
-        return list(csv.DictReader(stream))
 
 
 def reshaped(pixels, way):
@@ -65,7 +59,7 @@ def number(row):
 
 
 def test_groups_join_copies_and_patients_across_collections(output):
-    rows = read(output / "groups.csv")
+    rows = read_csv(output / "groups.csv")
     assert list(rows[0]) == ["path", "label", "picture", "group"]
     assert len(rows) == 38
     for a in rows:
@@ -120,7 +114,7 @@ def test_unreadable_files_stop_the_audit_or_are_named(tmp_path, scan, capsys):
     with pytest.raises(UserError, match=r"1\.jpg"):
         run([str(tmp_path / "data")], tmp_path / "out")
     run([str(tmp_path / "data")], tmp_path / "out", skip_unreadable=True)
-    assert [number(row) for row in read(tmp_path / "out/groups.csv")] == [0, 2, 3]
+    assert [number(row) for row in read_csv(tmp_path / "out/groups.csv")] == [0, 2, 3]
     printed = capsys.readouterr().out
     assert str(broken) in printed
     assert "one class" in printed

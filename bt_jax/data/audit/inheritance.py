@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from bt_jax.core.progress import progress
-from bt_jax.core.tables import write_csv
+from bt_jax.core.tables import write_row_table
 from bt_jax.core.types import Row
 from bt_jax.data import signatures
 from bt_jax.data.audit.pool import Collection, Pool
@@ -80,17 +80,15 @@ def _write_masks(masks: _Masks, shapes: np.ndarray, folder: Path) -> dict[int, s
 def _write_manifest(
     collection: Collection, patients: np.ndarray, masks: dict[int, str], path: Path
 ) -> None:
-    dataset, slices = collection.dataset, [row.slice for row in collection.dataset.rows]
+    dataset = collection.dataset
     # From 1, because readers of manifests may take a patient 0 for a placeholder.
     numbers = {patient: n for n, patient in enumerate(np.unique(patients[patients >= 0]), 1)}
     columns: dict[str, Any] = {
-        "path": [row.path for row in dataset.rows],
         "label": [dataset.classes[label] for label in dataset.labels],
-        "slice": slices if any(number is not None for number in slices) else None,
         "split": dataset.splits,
         "fold": dataset.folds,
         "patient": [numbers.get(patient) for patient in patients] if numbers else None,
-        "mask": [masks.get(row) for row in range(len(slices))] if masks else None,
+        "mask": [masks.get(row) for row in range(len(patients))] if masks else None,
     }
     columns = {name: column for name, column in columns.items() if column is not None}
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    write_row_table(path, dataset.rows, columns)

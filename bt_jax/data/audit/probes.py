@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
+from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from bt_jax.data.groups import count_classes
@@ -65,23 +66,16 @@ def find_shortcuts(
     n_groups = sizes.sum(axis=0) ** 2 / (sizes**2).sum(axis=0)
     standard_error = 0.5 * chance * np.sqrt(np.sum(1 / n_groups))
     least_telling = chance + max(_TELLING_MARGIN, 2 * standard_error)
+    folds = [(np.setdiff1d(np.arange(len(labels)), test), test) for test in tests]
+    tree = DecisionTreeClassifier(
+        max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=0
+    )
     shortcuts = []
     for clue, features in clues.items():
-        is_right = _predict_out_of_fold(features, labels, tests) == labels
+        is_right = cross_val_predict(tree, features, labels, cv=folds) == labels
         score = float(np.mean([is_right[labels == label].mean() for label in present]))
         shortcuts.append(Shortcut(clue, score, chance, is_telling=bool(score > least_telling)))
     return shortcuts
-
-
-def _predict_out_of_fold(features: np.ndarray, labels: np.ndarray, tests: Tests) -> np.ndarray:
-    predicted = np.empty_like(labels)
-    for test in tests:
-        train = np.setdiff1d(np.arange(len(labels)), test)
-        tree = DecisionTreeClassifier(
-            max_depth=6, min_samples_leaf=3, class_weight="balanced", random_state=0
-        )
-        predicted[test] = tree.fit(features[train], labels[train]).predict(features[test])
-    return predicted
 
 
 def _pixels(thumbnails: Thumbnails) -> Float[np.ndarray, "image pixel"]:

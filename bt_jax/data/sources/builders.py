@@ -13,6 +13,7 @@ from bt_jax.core.types import Dataset
 from bt_jax.data.readers import read_mask, read_slices
 from bt_jax.data.sources import load_dataset
 from bt_jax.data.sources.collections import collection_named, import_tfds
+from bt_jax.data.splits import given_partition
 
 if TYPE_CHECKING:
     import tensorflow_datasets as tfds
@@ -51,10 +52,10 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type
         archive = collection.fetch(Path(dl_manager._manual_dir))
         dataset = load_dataset(archive)
         collection.check_count(len(dataset.rows))
-        splits = np.full(len(dataset.rows), "train") if dataset.splits is None else dataset.splits
         return {
-            str(split): self._generate_examples(archive, dataset, np.flatnonzero(splits == split))
-            for split in np.unique(splits)
+            split: self._generate_examples(archive, dataset, indices)
+            for split, indices in vars(given_partition(dataset)).items()
+            if len(indices)
         }
 
     def _generate_examples(

@@ -1,5 +1,6 @@
-"""What every source makes of a labelled slice, and how those become a dataset."""
+"""What every source makes of a labelled slice."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -33,6 +34,7 @@ class Entry:
         return self.scan.rows[self.index]
 
 
+@functools.cache  # It is asked again for every file.
 def split_named(name: str) -> str | None:
     """The split that a folder or cell stands for: `Testing`, `val`, `train_set` and the like."""
     key = column_key(name).removesuffix("set").removesuffix("data").removesuffix("images")

@@ -17,6 +17,9 @@ _WHOLE_SERIES_MM = 100
 _WHOLE_SERIES_SLICES = 12
 _FEWEST_PATIENT_FOLDERS = 5  # Fewer are more likely batches or sequences, and could not be split.
 
+_Chains = dict[str, list[str]]  # For each image that lies in a folder, its `_folders`.
+_Places = dict[str, tuple[str | None, str]]
+
 
 def folder_entries(root: str, survey: Survey) -> list[Entry]:
     headers, others = survey.folder(root)
@@ -27,11 +30,12 @@ def folder_entries(root: str, survey: Survey) -> list[Entry]:
     if all(header.label for header in headers.values()):
         return figshare_entries(root, headers, others, survey)
     survey.left_out(root, others, "that are not images")
-    top = _below_wrappers(root, list(headers))
-    for copy in _second_copies(top, list(headers), survey):
+    top, chains = _below_wrappers(root, list(headers))
+    for copy in _second_copies(top, chains, survey):
         headers = {path: header for path, header in headers.items() if not path.startswith(copy)}
+        chains = {path: chain for path, chain in chains.items() if path in headers}
         others = [path for path in others if not path.startswith(copy)]
-    places = _places(top, list(headers), others)
+    places = _places(top, chains, others)
     if not places:
         raise UserError(f"The images in {top} are not in class folders. {_advice(others)}")
     survey.left_out(root, [path for path in headers if path not in places], "in no class folder")
@@ -39,7 +43,7 @@ def folder_entries(root: str, survey: Survey) -> list[Entry]:
     mask_files = {mask.path for mask in masks.values()}
     scans = survey.scans({path: headers[path] for path in places if path not in mask_files})
     _refuse_volumes(scans)
-    patients = _patient_folders(top, places)
+    patients = _patient_folders(chains, places)
     if patients:
         count = len(set(patients.values()))
         survey.notes.append(
@@ -71,25 +75,25 @@ def _folders(top: str, path: str) -> list[str]:
     return path[len(top) + 1 :].split("/")[:-1] if path.startswith(f"{top}/") else []
 
 
-def _below_wrappers(root: str, paths: list[str]) -> str:
+def _below_wrappers(root: str, paths: list[str]) -> tuple[str, _Chains]:
     """Steps into a lone folder while most of its images lie in folders of their own."""
-    chains = [chain for path in paths if (chain := _folders(root, path))]
-    names = {chain[0] for chain in chains}
-    if len(names) != 1 or 2 * sum(len(chain) > 1 for chain in chains) <= len(chains):
-        return root
+    chains = {path: chain for path in paths if (chain := _folders(root, path))}
+    names = {chain[0] for chain in chains.values()}
+    if len(names) != 1 or 2 * sum(len(chain) > 1 for chain in chains.values()) <= len(chains):
+        return root, chains
     return _below_wrappers(f"{root}/{names.pop()}", paths)
 
 
-def _second_copies(top: str, paths: list[str], survey: Survey) -> Iterator[str]:
+def _second_copies(top: str, chains: _Chains, survey: Survey) -> Iterator[str]:
     """Kaggle's zip of Navoneel's collection has `yes` and `no` again, in a folder beside them."""
     below: dict[str, set[str]] = {}
-    for chain in filter(None, (_folders(top, path) for path in paths)):
+    for chain in chains.values():
         below.setdefault(chain[0], set()).add(chain[1] if len(chain) > 1 else "")
     for name, children in below.items():
         if not children <= below.keys() - {name}:
             continue
         folder = f"{top}/{name}"
-        copies = {path for path in paths if path.startswith(f"{folder}/")}
+        copies = [path for path, chain in chains.items() if chain[0] == name]
         if any(file_digest(path) != file_digest(top + path[len(folder) :]) for path in copies):
             raise UserError(
                 f"{folder} repeats the folders beside it ({named(sorted(children))}) with other "
@@ -99,9 +103,8 @@ def _second_copies(top: str, paths: list[str], survey: Survey) -> Iterator[str]:
         yield f"{folder}/"
 
 
-def _places(top: str, paths: list[str], others: list[str]) -> dict[str, tuple[str | None, str]]:
+def _places(top: str, chains: _Chains, others: list[str]) -> _Places:
     """The split and class of each image that has a class."""
-    chains = {path: chain for path in paths if (chain := _folders(top, path))}
     outer = {chain[0]: split_named(chain[0]) for chain in chains.values()}
     if any(outer.values()) and not all(outer.values()):
         strays = sorted(name for name, split in outer.items() if not split)
@@ -120,7 +123,7 @@ def _places(top: str, paths: list[str], others: list[str]) -> dict[str, tuple[st
         for path, chain in chains.items()
         if len(chain) > depth
     }
-    classes = {class_key(label) for _, label in places.values()}
+    classes = {class_key(label) for _, label in set(places.values())}
     if "masks" in classes:
         raise UserError(f"{top} has a folder of masks, which is no class. {_advice(others)}")
     for path in others:
@@ -135,13 +138,11 @@ def _places(top: str, paths: list[str], others: list[str]) -> dict[str, tuple[st
     return places
 
 
-def _patient_folders(
-    top: str, places: dict[str, tuple[str | None, str]]
-) -> dict[str, tuple[tuple[str, str]]]:
+def _patient_folders(chains: _Chains, places: _Places) -> dict[str, tuple[tuple[str, str]]]:
     """Reads `glioma/patient_07/1.png` as a patient's, if its class has several such folders."""
     by_class: dict[str, dict[str, str]] = defaultdict(dict)
     for path, (split, label) in places.items():
-        below = _folders(top, path)[2 if split else 1 :]
+        below = chains[path][2 if split else 1 :]
         if name := next((name for name in below if any(map(str.isdigit, name))), None):
             by_class[class_key(label)][path] = name
     return {

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from bt_jax.data.copies import connect
 from bt_jax.data.sources.entries import Entry
 
 _UNKNOWN = re.compile(r"#?n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
@@ -18,6 +17,12 @@ _PLACEHOLDER = re.compile(
 
 def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarray, " row"] | None:
     """Numbers rows alike if anything says that they show one person; -1 if nothing is known."""
+    headers = [entry.scan.headers[entry.index] for entry in entries]
+    if not any(
+        entry.patient or header.patient or header.series or entry.scan.is_volume
+        for entry, header in zip(entries, headers, strict=True)
+    ):
+        return None
     given = [
         [
             (column, cell.casefold())
@@ -30,7 +35,6 @@ def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarra
         bool(e.patient) and not cells for e, cells in zip(entries, given, strict=True)
     ):
         notes.append(f"{unknown:,} row(s) have a patient such as N/A, which is read as unknown.")
-    headers = [entry.scan.headers[entry.index] for entry in entries]
     labels = [entry.label for entry in entries]
     series = [header.series.uid if header.series else "" for header in headers]
     studies = [header.series.study_uid if header.series else "" for header in headers]
@@ -48,7 +52,7 @@ def number_patients(entries: Sequence[Entry], notes: list[str]) -> Int[np.ndarra
             ("study", studies[row]),
             ("series", series[row]),
         ]
-        clues.append([*(given[row] or [clue for clue in from_header if clue[1]])])
+        clues.append([*(given[row] or (clue for clue in from_header if clue[1]))])
         if entry.scan.is_stack:
             clues[row].append(("scan", entry.scan.name))
     if placeholders:
@@ -75,6 +79,8 @@ def _unless_constant(identifiers: list[str], *witnesses: list[str]) -> list[str]
 
 def _connect(clues: list[list[object]]) -> Int[np.ndarray, " row"]:
     """Numbers that are equal for rows that a chain of shared clues connects."""
+    from bt_jax.data.copies import connect  # It loads SciPy, which `find_rows` does not need.
+
     first_with: dict[object, int] = {}
     links = [
         (row, first_with.setdefault(clue, row)) for row, own in enumerate(clues) for clue in own

@@ -1,4 +1,4 @@
-"""The three splits: grouped, published and folds."""
+"""Draws each kind of split, and says in notes what it did."""
 
 from dataclasses import dataclass, field
 
@@ -8,112 +8,11 @@ from jaxtyping import Bool, Int
 from bt_jax.core.errors import UserError
 from bt_jax.core.types import Dataset
 from bt_jax.data.dealing import deal
-from bt_jax.data.groups import Groups
-
-KINDS = ("grouped", "published", "folds")
-
-Rows = Int[np.ndarray, " chosen"]
-_NO_ROWS = np.empty(0, np.int64)
-
-
-@dataclass(frozen=True)
-class Partition:
-    """Row numbers, in order. Rows on no side are dropped."""
-
-    train: Rows
-    validation: Rows
-    test: Rows
-
-
-@dataclass(frozen=True)
-class Split:
-    final: Partition  # For the saved model.
-    folds: list[list[Partition]]  # For each repeat. Empty unless cross-validating.
-    notes: tuple[str, ...]
-    has_relative: Bool[np.ndarray, " row"]  # Test rows with a group-mate in train or validation.
-    has_copy: Bool[np.ndarray, " row"]  # Test rows with a copy there.
-
-
-def make_split(
-    dataset: Dataset,
-    groups: Groups,
-    *,
-    kind: str,
-    seed: int,
-    test_fraction: float,
-    validation_fraction: float,
-    n_folds: int,
-    n_repeats: int = 1,
-) -> Split:
-    """Splits the rows. `validation_fraction` is a share of those that are not for testing."""
-    _check_settings(kind, seed, test_fraction, validation_fraction, n_folds, n_repeats)
-    unit = np.arange(len(dataset.rows)) if kind == "published" else groups.group
-    splitter = _Splitter(
-        dataset, unit, test_fraction, validation_fraction, np.random.default_rng(seed)
-    )
-    folds: list[list[Partition]] = []
-    if kind == "folds":
-        final, folds = splitter.folds(n_folds, n_repeats)
-    else:
-        final = splitter.grouped() if kind == "grouped" else splitter.published()
-    has_relative, has_copy = (find_leaks(ids, final) for ids in (groups.group, groups.picture))
-    if has_relative.any():
-        splitter.notes.append(
-            f"This split leaks: of {len(final.test):,} test images, {has_copy.sum():,} have a copy "
-            f"in training or validation, and {has_relative.sum():,} have a copy or another member "
-            "of their group there."
-        )
-    if len(final.test) and (untested := splitter.missing_classes(final.test)):
-        splitter.notes.append(f"The test set has no image of {untested}.")
-    return Split(final, folds, tuple(splitter.notes), has_relative=has_relative, has_copy=has_copy)
-
-
-def find_leaks(ids: Int[np.ndarray, " row"], partition: Partition) -> Bool[np.ndarray, " row"]:
-    """Marks the test rows whose ID also occurs in training or validation."""
-    seen = ids[np.concatenate([partition.train, partition.validation])]
-    leaks = np.zeros(len(ids), bool)
-    leaks[partition.test] = np.isin(ids[partition.test], seen)
-    return leaks
-
-
-def reserve_groups(
-    labels: Int[np.ndarray, " row"],
-    groups: Int[np.ndarray, " row"],
-    partition: Partition,
-    *,
-    least: int,
-    most: int,
-    seed: int,
-) -> Rows:
-    """The validation rows of groups drawn at random, none of which has a row in training.
-
-    At least half of validation's groups, and every class, are left. Too few groups to be of use,
-    which is under `least`, are not taken at all.
-    """
-    rows = partition.validation
-    own = np.unique(groups[rows])
-    most = min(most, len(own) // 2)
-    left, taken = np.bincount(labels[rows]), list[int]()
-    for group in np.random.default_rng(seed).permutation(
-        np.setdiff1d(own, groups[partition.train])
-    ):
-        if len(taken) == most:
-            break
-        after = left - np.bincount(labels[rows[groups[rows] == group]], minlength=len(left))
-        if np.count_nonzero(after) == np.count_nonzero(left):
-            left = after
-            taken.append(group)
-    return rows[np.isin(groups[rows], taken)] if len(taken) >= least else _NO_ROWS
-
-
-def given_partition(dataset: Dataset) -> Partition:
-    """The data's own split. With none, all rows are for training."""
-    sides = np.full(len(dataset.rows), "train") if dataset.splits is None else dataset.splits
-    return Partition(*(np.flatnonzero(sides == side) for side in ("train", "validation", "test")))
+from bt_jax.data.splits.partition import NO_ROWS, Partition, Rows, given_partition
 
 
 @dataclass
-class _Splitter:
+class Splitter:
     dataset: Dataset
     group: Int[np.ndarray, " row"]
     test_fraction: float
@@ -180,7 +79,7 @@ class _Splitter:
 
     def folds(self, n_folds: int, n_repeats: int) -> tuple[Partition, list[list[Partition]]]:
         everything, given = np.arange(len(self.group)), self.dataset.folds
-        final = self._checked(self._with_validation(everything, _NO_ROWS), needs_test=False)
+        final = self._checked(self._with_validation(everything, NO_ROWS), needs_test=False)
         if given is not None and len(np.unique(given)) < 2:
             raise UserError(
                 "The manifest's fold column has one value, and cross-validation needs two. "
@@ -286,28 +185,3 @@ class _Splitter:
 
     def _name(self, chosen: Bool[np.ndarray, " label"]) -> str:
         return ", ".join(repr(self.dataset.classes[label]) for label in np.flatnonzero(chosen))
-
-
-def _check_settings(
-    kind: str,
-    seed: int,
-    test_fraction: float,
-    validation_fraction: float,
-    n_folds: int,
-    n_repeats: int,
-) -> None:
-    for name, value, is_valid, wanted in (
-        ("split", kind, kind in KINDS, f"one of {', '.join(KINDS)}"),
-        ("split_seed", seed, seed >= 0, "0 or more"),
-        ("test_fraction", test_fraction, 0 < test_fraction < 1, "between 0 and 1"),
-        (
-            "validation_fraction",
-            validation_fraction,
-            0 < validation_fraction < 1,
-            "between 0 and 1",
-        ),
-        ("n_folds", n_folds, n_folds >= 2, "2 or more"),
-        ("n_repeats", n_repeats, n_repeats >= 1, "1 or more"),
-    ):
-        if not is_valid:
-            raise UserError(f"data.{name} must be {wanted}, not {value!r}.")
