@@ -1,7 +1,7 @@
 """Classification metrics, with intervals from resampling whole groups."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ OVERALL = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", "roc_auc")
 PER_CLASS = ("precision", "recall", "specificity", "f1")
 RESAMPLES = 1000
 _SMALLEST_PROBABILITY = 1e-15
+
+Measure = Callable[[np.ndarray], dict[str, np.ndarray]]  # Of how often each row counts.
 
 
 def confusion_matrix(
@@ -32,17 +34,11 @@ def score(
     group = np.unique(groups, return_inverse=True)[1]
     n_groups = int(group.max()) + 1
     rng = np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # 0 / 0 is expected.
-        point = measure(np.ones(len(labels)))
-        draws = [
-            measure(np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)[group])
-            for _ in range(RESAMPLES)
-        ]
-        bounds = {
-            name: np.nanpercentile([draw[name] for draw in draws], [2.5, 97.5], axis=0).T
-            * (1 if n_groups > 1 else np.nan)
-            for name in point
-        }
+    draws = (
+        np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)
+        for _ in range(RESAMPLES)
+    )
+    point, bounds = measure(np.ones(len(labels))), intervals(measure, group, draws)
     counts = np.bincount(labels, minlength=len(classes))
     return {
         **{name: _plain(point[name]) for name in OVERALL},
@@ -67,8 +63,7 @@ def score(
 
 def headline(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     """The figures by which configs are compared, with no intervals."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        point = weighted_metrics(labels, probabilities)(np.ones(len(labels)))
+    point = weighted_metrics(labels, probabilities)(np.ones(len(labels)))
     figures = {name: _plain(point[name]) for name in ("accuracy", "macro_f1", "log_loss")}
     return figures | {"n_images": len(labels)}
 
@@ -108,9 +103,20 @@ def score_patients(
     }
 
 
-def weighted_metrics(
-    labels: np.ndarray, probabilities: np.ndarray
-) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+def intervals(
+    measure: Measure, group: Int[np.ndarray, " row"], draws: Iterable[Int[np.ndarray, " group"]]
+) -> dict[str, Float[np.ndarray, "... 2"]]:
+    """Each figure's 95% interval over `draws` of how often each group counts. One group has NaN."""
+    figures = [measure(counts[group]) for counts in draws]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All may be NaN.
+        return {
+            name: np.nanpercentile([one[name] for one in figures], [2.5, 97.5], axis=0).T
+            * (1 if np.ptp(group) else np.nan)
+            for name in figures[0]
+        }
+
+
+def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Measure:
     """The metrics as a function of how often each row counts. Sorting is done once, here."""
     n_classes = probabilities.shape[1]
     predicted = probabilities.argmax(1)
@@ -124,16 +130,17 @@ def weighted_metrics(
         beaten = np.cumsum(negatives) - negatives / 2
         return (positives * beaten).sum() / (positives.sum() * negatives.sum())
 
+    @np.errstate(invalid="ignore")  # 0 / 0 is expected.
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
         matrix = confusion_matrix(labels, predicted, n_classes, weights)
         hits, true, called, total = matrix.diagonal(), matrix.sum(1), matrix.sum(0), matrix.sum()
         f1 = 2 * hits / (true + called)
         return {
             "accuracy": hits.sum() / total,
-            "balanced_accuracy": np.nanmean(hits / true),
-            "macro_f1": np.nanmean(f1),
+            "balanced_accuracy": _mean_of_defined(hits / true),
+            "macro_f1": _mean_of_defined(f1),
             "log_loss": (weights * losses).sum() / total,
-            "roc_auc": np.nanmean([area_under_roc(i, weights) for i in range(n_classes)]),
+            "roc_auc": _mean_of_defined([area_under_roc(i, weights) for i in range(n_classes)]),
             "precision": hits / called,
             "recall": hits / true,
             "specificity": (total - true - called + hits) / (total - true),
@@ -141,6 +148,11 @@ def weighted_metrics(
         }
 
     return measure
+
+
+def _mean_of_defined(values: Any) -> np.ndarray:
+    """`np.nanmean`, which would warn where all are NaN."""
+    return np.nansum(values) / np.sum(~np.isnan(values))
 
 
 def _plain(values: np.ndarray) -> Any:

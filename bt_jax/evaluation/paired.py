@@ -1,12 +1,11 @@
 """The difference between two models on the same images, with whole groups as the unit of chance."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from bt_jax.evaluation.metrics import OVERALL, weighted_metrics
+from bt_jax.evaluation.metrics import OVERALL, intervals, weighted_metrics
 
 _RESAMPLES = 2000
 
@@ -38,20 +37,18 @@ def compare(
     n_groups = int(group.max()) + 1
     measures = [weighted_metrics(labels, probabilities) for probabilities in (first, second)]
 
-    def both(counts: np.ndarray) -> Float[np.ndarray, "2 metric"]:
-        figures = [measure(counts[group]) for measure in measures]
-        return np.array([[one[name] for name in OVERALL] for one in figures])
+    def gaps(weights: np.ndarray) -> dict[str, np.ndarray]:
+        old, new = (measure(weights) for measure in measures)
+        return {name: new[name] - old[name] for name in OVERALL}
 
-    rng = np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # 0 / 0 is expected.
-        points = both(np.ones(n_groups))
-        draws = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), _RESAMPLES)
-        gaps = [np.diff(both(counts), axis=0)[0] for counts in draws]
-        bounds = np.nanpercentile(gaps, [2.5, 97.5], axis=0) * (1 if n_groups > 1 else np.nan)
+    rng, even = np.random.default_rng(0), np.full(n_groups, 1 / n_groups)
+    bounds = intervals(gaps, group, rng.multinomial(n_groups, even, _RESAMPLES))
+    old, new = (measure(np.ones(len(labels))) for measure in measures)
     gains = (second.argmax(1) == labels).astype(int) - (first.argmax(1) == labels)
-    table = np.vstack([points, bounds]).T.tolist()
     return Comparison(
-        differences={name: Difference(*row) for name, row in zip(OVERALL, table, strict=True)},
+        differences={
+            name: Difference(*map(float, (old[name], new[name], *bounds[name]))) for name in OVERALL
+        },
         n_images=len(labels),
         n_groups=n_groups,
         only_first_right=int(np.sum(gains < 0)),

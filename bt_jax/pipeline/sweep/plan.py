@@ -101,7 +101,6 @@ def _check_settings(config: ConfigDict) -> None:
     sweep = config.sweep
     check_choices(config, {"sweep.search": ("grid", "random"), "sweep.metric": METRICS})
     ranges = {
-        "seed": (0, 2**31 - 1),
         "sweep.n_samples": (1, MOST_TRIALS),
         "sweep.stop_at": (0, BELOW_ONE),
         "sweep.keep": (0, MOST_TRIALS),
@@ -165,7 +164,7 @@ def _checked_range(key: str, given: dict[str, Any], kind: type) -> dict[str, Any
 
 def _sample(config: ConfigDict, space: dict[str, Any]) -> list[list[Any]]:
     """Distinct candidates: fewer than asked for only if narrow ranges hold no more."""
-    rng = np.random.default_rng(config.seed)
+    rng = np.random.default_rng(config.seed % 2**32)  # No trial has it, so any will do.
     fields = {key: find_setting(config, key) for key in space}
 
     def draw(key: str) -> Any:
