@@ -5,7 +5,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -107,11 +107,16 @@ def _dispatch(arguments: list[str]) -> None:
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one command, and returns its exit status."""
+    return exit_status(lambda: _dispatch(list(arguments)))
+
+
+def exit_status(work: Callable[[], None]) -> int:
+    """Does `work` with the log shown, and gives no traceback for what the user can fix."""
     log, handler = logging.getLogger("bt_jax"), logging.StreamHandler()
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:
-        _dispatch(list(arguments))
+        work()
     except UserError as error:
         log.error("Error: %s", error)
     except BrokenPipeError:  # As under `| head`. Python would complain again on its way out.

@@ -1,7 +1,8 @@
 """Paper A, section 3.2.1: the CNN alone, and XGBoost on each of its taps."""
 
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import beside, cell_of, gain_of
 from experiments.tables import GAIN, Report, Table, claim
 

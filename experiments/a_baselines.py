@@ -8,9 +8,11 @@ from bt_jax.core.errors import UserError
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES
 from bt_jax.pipeline.config import names_in
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.answers import confusions
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import PAPER, ByProtocol, beside, cell_of
-from experiments.tables import LOSS, Drawing, Report, Table, claim, confusions, not_run
+from experiments.tables import LOSS, Drawing, Report, Table, claim, not_run
 
 CLAIMS = {  # Accuracy as in the paper's conclusions, and loss.
     "densenet121": ("98.33%", "0.036"),

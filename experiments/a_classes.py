@@ -4,9 +4,11 @@ import numpy as np
 
 from bt_jax.data.splits import find_leaks
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.answers import confusions
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import beside, cell_of
-from experiments.tables import Cell, Report, Table, claim, confusions
+from experiments.tables import Cell, Report, Table, claim
 
 
 def experiment(lab: Lab) -> Report:

@@ -10,9 +10,11 @@ from bt_jax.data.splits import Partition
 from bt_jax.pipeline.fitting import Fit
 from bt_jax.pipeline.study import open_study
 from experiments import papers
-from experiments.lab import Arrays, Lab, main
+from experiments.answers import Answers, confusions
+from experiments.command import main
+from experiments.lab import Arrays, Lab
 from experiments.papers import AS_PUBLISHED, beside
-from experiments.tables import Answers, Cell, Report, Table, claim, confusions
+from experiments.tables import Cell, Report, Table, claim
 
 FLAGS = {"--external": {"required": True, "metavar": "PATH", "help": "the other collection"}}
 NOTE = (

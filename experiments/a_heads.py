@@ -1,9 +1,11 @@
 """Paper A, table 8 and figure 8: seven classifiers on the CNN's features."""
 
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.answers import confusions
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import HEADS, beside, cell_of
-from experiments.tables import Report, Table, claim, confusions
+from experiments.tables import Report, Table, claim
 
 CLAIMS = {
     "svm": "98.03%",

@@ -1,7 +1,8 @@
 """Paper A, table 10: the published studies that it compares itself with, as it cites them."""
 
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import PAPER, beside, cell_of
 from experiments.tables import Report, Table, claim, not_run
 

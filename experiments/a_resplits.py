@@ -9,9 +9,11 @@ from bt_jax.data.dealing import deal
 from bt_jax.data.splits import Partition
 from bt_jax.pipeline.fitting import Fit
 from experiments import papers
-from experiments.lab import Arrays, Lab, main
+from experiments.answers import Answers
+from experiments.command import main
+from experiments.lab import Arrays, Lab
 from experiments.papers import AS_PUBLISHED, CLEAN, HEADS, beside, cell_of
-from experiments.tables import Answers, Cell, Report, Table, claim, estimate, not_run
+from experiments.tables import Cell, Report, Table, claim, estimate, not_run
 
 FLAGS = {"--retrain": {"action": "store_true", "help": "train a CNN for each split: 20 in all"}}
 CLAIMS = dict(zip(HEADS, ("1.68", "1.50", "0.66", "1.67", "2.62", "1.65", "0.25"), strict=True))

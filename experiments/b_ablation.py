@@ -1,7 +1,8 @@
 """Paper B, table 4: each family of features, all fused, IGWO, and the vote against its members."""
 
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import VOTERS_B, ByProtocol, beside, cell_of, gain_of
 from experiments.tables import Cell, Report, Table, claim
 

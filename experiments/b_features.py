@@ -6,7 +6,8 @@ from bt_jax.data.splits import Partition
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.fitting import Fit
 from experiments import papers
-from experiments.lab import Arrays, Lab, main
+from experiments.command import main
+from experiments.lab import Arrays, Lab
 from experiments.papers import PAPER, VOTERS_B
 from experiments.tables import Cell, Report, Table, estimate
 

@@ -2,9 +2,11 @@
 
 from bt_jax.data.class_names import sounds_healthy
 from experiments import papers
-from experiments.lab import Lab, main
+from experiments.answers import confusions
+from experiments.command import main
+from experiments.lab import Lab
 from experiments.papers import VOTERS_B, beside, cell_of, gain_of
-from experiments.tables import Cell, Report, Table, claim, confusions
+from experiments.tables import Cell, Report, Table, claim
 
 SYSTEMS = {"paper": "Section 4", "paper_section3": "Section 3"}
 CLAIMS = {("paper", "xgboost"): "95.2%", ("paper", "ann"): "96.1%", ("paper", "vote"): "98.5%"}

@@ -1,13 +1,11 @@
-"""What the scripts share: their flags, their splits, and fits that are kept for one another."""
+"""What the scripts share: their configs, their splits, and fits that are kept for one another."""
 
 import argparse
 import functools
 import inspect
 import json
 import logging
-import shlex
 import shutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,12 +21,11 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, code_key, stage_key
 from bt_jax.data.groups import Groups
 from bt_jax.data.splits import Partition, make_split
-from bt_jax.main import Parser, path_flag, take_overrides
 from bt_jax.pipeline.checks import check_config
 from bt_jax.pipeline.config import load_config, names_in
 from bt_jax.pipeline.fitting import Fit, fit
 from bt_jax.pipeline.study import Study, Training, open_training_study
-from experiments.tables import Answers, Report
+from experiments.answers import Answers
 
 log = logging.getLogger("bt_jax.experiments")
 
@@ -143,53 +140,6 @@ class Lab:
         source = "synthetic phantoms" if data.synthetic else self.overrides["data.path"]
         hardware = f"{devices.describe()}, {joblib.cpu_count()} CPU cores"
         return f"Data: {source}, {len(data.rows):,} images. Hardware: {hardware}."
-
-
-def main(
-    experiment: Callable[[Lab], Report],
-    flags: Mapping[str, Any] | None = None,
-    arguments: Sequence[str] | None = None,
-) -> int:
-    """Runs a script, whose own `flags` are as for argparse, and returns its exit status."""
-    name = Path(inspect.getfile(experiment)).stem
-    parser = Parser(
-        prog=f"python -m experiments.{name}",
-        description=sys.modules[experiment.__module__].__doc__,
-        allow_abbrev=False,
-    )
-    flag = parser.add_argument
-    flag("path", nargs="?", metavar="PATH", help="labelled data (default: synthetic phantoms)")
-    flag(
-        "--output", type=path_flag, default="runs/experiments", metavar="DIR", help="(%(default)s)"
-    )
-    flag("--config.KEY", metavar="VALUE", default=argparse.SUPPRESS, help="change a setting")
-    for option, settings in (flags or {}).items():
-        flag(option, **settings)
-    shown = logging.getLogger("bt_jax")
-    shown.handlers, shown.propagate = [logging.StreamHandler()], False
-    shown.setLevel(logging.INFO)
-    arguments = sys.argv[1:] if arguments is None else arguments
-    try:
-        rest, overrides = take_overrides(arguments)
-        lab = Lab(parser.parse_args(rest), overrides)
-        if lab.flags.path is not None:
-            overrides["data.path"] = lab.flags.path
-        folder = lab.flags.output / name
-        sources = [overrides.get("data.path"), getattr(lab.flags, "external", None)]
-        for place in (lab.flags.output, folder):
-            runs.protect_output_folder(place, list(filter(None, sources)))
-        devices.claim_devices()
-        report = experiment(lab)
-        command = f"{parser.prog} {shlex.join(arguments)}".strip()
-        print(report.write(folder, command, lab.describe(), list(lab.notes)))
-        log.info("Tables and figures: %s", folder.absolute())
-    except (UserError, OSError) as error:
-        log.error("Error: %s", error)
-        return 1
-    except KeyboardInterrupt:
-        log.error("Interrupted. The same command resumes.")
-        return 130
-    return 0
 
 
 def _poll(fitted: Fit, partition: Partition) -> Arrays:

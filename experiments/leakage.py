@@ -8,8 +8,10 @@ from bt_jax.data.copies import THUMBNAIL
 from bt_jax.data.groups import Groups
 from bt_jax.data.splits import Partition
 from experiments import papers
-from experiments.lab import Arrays, Lab, main
-from experiments.tables import Answers, Report, Table
+from experiments.answers import Answers
+from experiments.command import main
+from experiments.lab import Arrays, Lab
+from experiments.tables import Report, Table
 
 FLAGS = {"--network": {"default": "mobilenet_v2", "help": "the frozen backbone (%(default)s)"}}
 TEXTURE = {

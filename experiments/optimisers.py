@@ -1,9 +1,6 @@
 """Optimisers on the texture features at an equal budget, against random search and no selection."""
 
-from functools import partial
-
 import numpy as np
-from matplotlib.figure import Figure
 
 from bt_jax.classifiers.neighbours import NearestNeighbours
 from bt_jax.core.folds import grouped_folds
@@ -13,8 +10,10 @@ from bt_jax.pipeline.extractors.texture import TextureExtractor
 from bt_jax.selection import Comparison, FeatureTable, compare_optimisers, gwo
 from bt_jax.selection.comparison import Trials
 from experiments import papers
-from experiments.lab import Arrays, Lab, main
-from experiments.tables import Answers, Cell, Report, Table, estimate
+from experiments.answers import Answers
+from experiments.command import main
+from experiments.lab import Arrays, Lab
+from experiments.tables import Cell, Report, Table, estimate
 
 FLAGS = {"--seeds": {"type": int, "default": 10, "help": "searches in each fold (%(default)s)"}}
 RIVALS = {
@@ -65,9 +64,10 @@ def experiment(lab: Lab) -> Report:
         return Answers.of(study, partitions, answers)
 
     spent = selector.n_wolves * np.arange(1, selector.n_iter + 2)
+    comparison = Comparison({table.name: trials}, spent, settings={})
     p_values = {
         one["second"]: f"{one['p_holm']:.2g}"
-        for one in Comparison({table.name: trials}, spent, settings={}).tests()
+        for one in comparison.tests()
         if (one["measure"], one["first"]) == ("cost", "Random search")
     }
     unselected = test(np.ones_like(trials["Random search"].supports))
@@ -87,20 +87,11 @@ def experiment(lab: Lab) -> Report:
         "Held-out accuracy": unselected.cell(),
     }
     title = f"Optimisers at {spent[-1]:,} evaluations, over {n_seeds} seeds and {len(sides)} folds"
-    curves = partial(draw_convergence, spent, trials)
-    return Report([Table("optimisers", title, rows)], [NOTE], {"convergence": curves})
+    return Report([Table("optimisers", title, rows)], [NOTE], {"convergence": comparison.draw})
 
 
 def over_seeds(values: np.ndarray, axis: str, form: str) -> Cell:
     return estimate(values.mean(), (values.min(), values.max()), axis, form)
-
-
-def draw_convergence(spent: np.ndarray, trials: dict[str, Trials], figure: Figure) -> None:
-    panel = figure.add_subplot(xlabel="Evaluations", ylabel="Best cost (median and quartiles)")
-    for name, (low, median, high) in zip(trials, map(Trials.band, trials.values()), strict=True):
-        panel.plot(spent, median, label=name)
-        panel.fill_between(spent, low, high, alpha=0.2)
-    panel.legend(frameon=False)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from bt_jax.core.errors import UserError
 from bt_jax.data.class_names import class_key
 from bt_jax.data.splits import Partition
 from bt_jax.nets.backbones.loading import RANDOM
+from experiments.answers import Answers
 from experiments.lab import Lab, Settings
-from experiments.tables import Answers, Cell, claim, not_run
+from experiments.tables import Cell, claim, not_run
 
 PAPER, AS_PUBLISHED, CLEAN = "The paper", "Ours, its protocol", "Ours, no leakage"
 ABOUT_A = "Paper A's figures are for Nickparvar's collection. Ranges are 95% intervals over groups."

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -12,6 +12,9 @@ from scipy.stats import rankdata
 from bt_jax.core.atomic import atomic
 from bt_jax.core.tables import write_csv
 from bt_jax.selection.statistics import paired_tests, stability
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Rows = list[dict[str, Any]]
 MEASURES = ("cost", "accuracy", "size", "stability")
@@ -90,15 +93,37 @@ class Comparison:
 
     def write(self, folder: str | Path) -> None:
         """Writes the four tables as CSV files, `settings.json` and `convergence.png`."""
+        from matplotlib.figure import Figure
+
         folder = Path(folder).expanduser()
         for make in (self.seeds, self.summary, self.convergence, self.tests):
-            if rows := make():  # A lone optimiser has no tests.
-                cells = (list(row.values()) for row in rows)
-                write_csv(folder / f"{make.__name__}.csv", list(rows[0]), cells)
+            file = folder / f"{make.__name__}.csv"
+            if rows := make():
+                write_csv(file, list(rows[0]), (list(row.values()) for row in rows))
+            else:  # A lone optimiser has no tests, and an earlier comparison's are not its own.
+                file.unlink(missing_ok=True)
         with atomic(folder / "settings.json") as draft:
             draft.write_text(json.dumps(self.settings, indent=2, default=repr), encoding="utf-8")
+        self.draw(figure := Figure(layout="constrained"))
         with atomic(folder / "convergence.png") as draft:
-            self._plot(draft)
+            figure.savefig(draft, dpi=150)
+
+    def draw(self, figure: "Figure") -> None:
+        """The convergence of each optimiser, in a panel for each table."""
+        n_columns = min(3, len(self.trials))
+        n_rows = -(-len(self.trials) // n_columns)
+        figure.set_size_inches(5 * n_columns + 2, 4 * n_rows)
+        for place, (table, optimisers) in enumerate(self.trials.items(), start=1):
+            axes = figure.add_subplot(n_rows, n_columns, place)
+            for trials in optimisers.values():
+                low, median, high = trials.band()
+                axes.plot(self.evaluations, median)
+                axes.fill_between(self.evaluations, low, high, alpha=0.2)
+            axes.set(xlabel="Evaluations", ylabel="Best cost (median, quartiles)")
+            axes.set_title(table, parse_math=False)  # Names may hold dollar signs.
+        legend = figure.legend(axes.lines, optimisers, loc="outside right center", frameon=False)
+        for name in legend.get_texts():
+            name.set_parse_math(False)
 
     def _each(self) -> list[tuple[dict[str, str], Trials]]:
         return [
@@ -109,21 +134,3 @@ class Comparison:
 
     def _measure(self, table: str, name: str) -> Float[np.ndarray, "optimiser seed"]:
         return np.stack([trials.by_seed()[name] for trials in self.trials[table].values()])
-
-    def _plot(self, path: Path) -> None:
-        from matplotlib import rc_context
-        from matplotlib.figure import Figure
-
-        n_columns = min(3, len(self.trials))
-        n_rows = -(-len(self.trials) // n_columns)
-        with rc_context({"text.parse_math": False}):  # Names may hold dollar signs.
-            figure = Figure(figsize=(5 * n_columns + 2, 4 * n_rows), layout="constrained")
-            for place, (table, optimisers) in enumerate(self.trials.items(), start=1):
-                axes = figure.add_subplot(n_rows, n_columns, place)
-                for trials in optimisers.values():
-                    low, median, high = trials.band()
-                    axes.plot(self.evaluations, median)
-                    axes.fill_between(self.evaluations, low, high, alpha=0.2)
-                axes.set(title=table, xlabel="Evaluations", ylabel="Best cost (median, quartiles)")
-            figure.legend(axes.lines, list(optimisers), loc="outside right upper", frameon=False)
-            figure.savefig(path, dpi=150)

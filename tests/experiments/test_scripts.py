@@ -16,7 +16,7 @@ from bt_jax.data.phantoms import CLASSES, write_phantoms
 from bt_jax.evaluation import metrics, paired
 from bt_jax.main import main as bt_jax
 from bt_jax.pipeline import fitting
-from experiments import a_resplits, lab, papers
+from experiments import a_resplits, command, lab, papers
 from experiments.papers import AS_PUBLISHED, CLEAN, PAPER
 from experiments.tables import Cell, Table, claim
 from tests.commands import ROOT, read_csv
@@ -81,7 +81,7 @@ def output(tmp_path_factory):
 
 def status_of(name, *flags):
     script = importlib.import_module(f"experiments.{name}")
-    return lab.main(script.experiment, getattr(script, "FLAGS", None), list(map(str, flags)))
+    return command.main(script.experiment, getattr(script, "FLAGS", None), list(map(str, flags)))
 
 
 @pytest.fixture

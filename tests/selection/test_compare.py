@@ -1,5 +1,5 @@
-import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from PIL import Image
 from bt_jax.core.tables import write_csv
 from bt_jax.selection import FeatureTable, IGWOSelector, compare_optimisers
 from bt_jax.selection.statistics import holm, paired_tests, stability
+from tests.commands import read_csv
 
 
 def test_holm_matches_a_worked_example():
@@ -55,8 +56,7 @@ def test_a_comparison_from_files_to_files(quick_compilation, tmp_path):
     assert wolves["stability"] > wolves_on_noise["stability"]
 
     def read(name):
-        with (tmp_path / "out" / f"{name}.csv").open() as stream:
-            return list(csv.DictReader(stream))
+        return read_csv(tmp_path / "out" / f"{name}.csv")
 
     seeds = read("seeds")
     assert len(seeds) == 2 * 3 * 8
@@ -70,3 +70,7 @@ def test_a_comparison_from_files_to_files(quick_compilation, tmp_path):
     assert json.loads((tmp_path / "out" / "settings.json").read_text())["n_iter"] == 20
     with Image.open(tmp_path / "out" / "convergence.png") as plot:
         assert plot.width > 2 * plot.height
+
+    alone = {"$a^$": comparison.trials["copies"]["gwo"]}
+    replace(comparison, trials={"copies": alone}).write(tmp_path / "out")
+    assert len(read("seeds")) == 8 and not (tmp_path / "out" / "tests.csv").exists()
