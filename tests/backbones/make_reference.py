@@ -15,7 +15,7 @@ import numpy as np
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
 from bt_jax.nets.backbones.loading import load_backbone
-from bt_jax.nets.inference import Inference
+from bt_jax.nets.backbones.reader import Reader
 
 REFERENCE = Path(__file__).with_name("reference.json")
 DOWNLOADED = [DINOV2, "densenet121", "efficientnet_b0", "inception_v3", "mobilenet_v2", "resnet50"]
@@ -73,9 +73,10 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             expected = _by_pytorch(name, folder)
             weights = None if name in DOWNLOADED else folder
-            backbone = load_backbone(name, SIZE, weights, Store(cache_folder()), seed=0)
-        actual = Inference(backbone, ("features",)).outputs(picture()[None])[0]
-        print(f"{name}: {np.abs(actual - expected).max() / np.abs(expected).max():.0e}")
+            for products in ("float32", "bfloat16"):
+                backbone = load_backbone(name, SIZE, weights, Store(cache_folder()), 0, products)
+                errors = np.abs(Reader(backbone).features(picture()[None])[0] - expected)
+                print(f"{name}, {products}: {errors.max() / np.abs(expected).max():.1e}")
         if name in DOWNLOADED:
             recorded[name] = [float(f"{value:.6g}") for value in summary(expected)]
     REFERENCE.write_text(json.dumps(recorded) + "\n")

@@ -11,7 +11,7 @@ import bt_jax
 from bt_jax.data.phantoms import write_phantoms
 from bt_jax.explain.randomising import randomised
 from bt_jax.main import main
-from bt_jax.nets.inference import Inference
+from bt_jax.nets.backbones.reader import Reader
 from bt_jax.pipeline.config import load_config
 from bt_jax.pipeline.extractors.backbone import BackboneExtractor
 from bt_jax.pipeline.study import Training, open_training_study, split_study
@@ -20,6 +20,14 @@ from tests.pipeline.settings import metrics_of, probabilities, train
 
 CONFIG = "configs/backbone.py"
 WIDTH = 16
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """These networks are so small that optimising them takes longer than running them."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +100,7 @@ def test_another_head_does_not_run_the_backbone(manifest, weights, tmp_path, mon
     expected = first.extract(pixels).columns[:, : 2 * WIDTH]
     scrambled = randomised(first, np.random.default_rng(0)).extract(pixels).columns
     assert not np.allclose(scrambled[:, : 2 * WIDTH], expected, atol=0.01)
-    monkeypatch.delattr(Inference, "run")
+    monkeypatch.delattr(Reader, "read")
     changes = {"classifier.members": "svm", "train.learning_rate": "0.01"}
     second, _ = fit(manifest, weights, tmp_path, changes)
     np.testing.assert_array_equal(second.extract(pixels).columns[:, : 2 * WIDTH], expected)
@@ -104,6 +112,7 @@ def test_fine_tuning_changes_only_the_last_blocks(manifest, weights, tmp_path):
     changes = {"backbone.tuned": "0.5", "backbone.learning_rate": "0.003"}
     tuned, _ = fit(manifest, weights, tmp_path, {**changes, "classifier.members": "svm"})
     bodies = [one.network.backbone.body for one in (frozen, tuned)]
+    assert [body.products for body in bodies] == ["bfloat16", "float32"]
 
     def same(part):
         return list(map(np.array_equal, *(jax.tree.leaves(part(body)) for body in bodies)))

@@ -20,6 +20,11 @@ class Step(NamedTuple):
     stride: int = 1
     padded: bool = False
 
+    @property
+    def is_product(self) -> bool:
+        """Whether it is a convolution, and not a depthwise one."""
+        return self.op == "convolve" and self.shape[2] > 1
+
 
 _WINDOWED: dict[str, Callable[..., Array]] = {
     "convolve": windows.convolve,
@@ -45,13 +50,19 @@ class ConvNet(nnx.Module):
     """Takes grey images from 0 to 255. Its weights start at zero.
 
     `colours` are the means and deviations of the three channels that it was trained on.
+    `products` is the type that convolutions multiply in, apart from depthwise ones.
     """
 
-    def __init__(self, steps: Sequence[Sequence[Any]], colours: Sequence[Sequence[float]]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[Sequence[Any]],
+        colours: Sequence[Sequence[float]],
+        products: str = "float32",
+    ) -> None:
         self.steps = tuple(
             Step(op, tuple(inputs), tuple(shape), *rest) for op, inputs, shape, *rest in steps
         )
-        self.colours = tuple(map(tuple, colours))
+        self.colours, self.products = tuple(map(tuple, colours)), products
         self.weights = nnx.List(
             nnx.List(
                 nnx.Param(np.zeros(step.shape, np.float32))
@@ -61,20 +72,29 @@ class ConvNet(nnx.Module):
         )
 
     def __call__(self, images: Float[Array, "image h w"]) -> windows.Maps:
-        means, deviations = np.array(self.colours, np.float32)
-        results = [(images[..., None].astype(jnp.float32) / 255 - means) / deviations]
-        for step, weights in zip(self.steps, self.weights, strict=True):
-            arrays = [results[i] for i in step.inputs] + [one.get_value() for one in weights]
-            if step.op in _WINDOWED:
-                window = [] if weights else [step.shape]
-                results.append(_WINDOWED[step.op](*arrays, *window, step.stride, step.padded))
-            else:
-                results.append(_PLAIN[step.op](*arrays))
+        results = [self.embed(images)]
+        for _ in self.steps:
+            results.append(self.next_result(results))
         return results[-1]
+
+    def embed(self, images: Float[Array, "image h w"]) -> windows.Maps:
+        means, deviations = np.array(self.colours, np.float32)
+        return (images[..., None].astype(jnp.float32) / 255 - means) / deviations
+
+    def next_result(self, results: Sequence[windows.Maps]) -> windows.Maps:
+        """Takes one more step, given the embedded images and the result of each step so far."""
+        step, weights = self.steps[len(results) - 1], self.weights[len(results) - 1]
+        dtype = self.products if step.is_product else "float32"
+        arrays = [results[i].astype(jnp.float32) for i in step.inputs]
+        arrays += [jnp.asarray(one.get_value(), dtype) for one in weights]
+        if step.op in _PLAIN:
+            return _PLAIN[step.op](*arrays)
+        window = [] if weights else [step.shape]
+        return _WINDOWED[step.op](*arrays, *window, step.stride, step.padded)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"steps": self.steps, "colours": self.colours}
+        return {"steps": self.steps, "colours": self.colours, "products": self.products}
 
     @property
     def blocks(self) -> list[list[nnx.List]]:

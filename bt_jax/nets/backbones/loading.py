@@ -20,17 +20,26 @@ from bt_jax.nets.weights import reading_weights, weights_folder
 RANDOM = "random"
 
 
-def load_backbone(name: str, size: int, weights: str | None, store: Store, seed: int) -> Backbone:
-    """`weights` is a folder, a name on Hugging Face, `RANDOM`, or None for the usual ones."""
-    if weights == RANDOM:
-        return Backbone(_untrained(name, size, store, seed))
+def load_backbone(
+    name: str, size: int, weights: str | None, store: Store, seed: int, products: str
+) -> Backbone:
+    """`weights` is a folder, a name on Hugging Face, `RANDOM`, or None for the usual ones.
+
+    `products` is the type to multiply in: "bfloat16", which is not for training, or "float32".
+    """
     architecture = ARCHITECTURES[name]
-    folder = weights_folder(weights or architecture.weights)
-    steps = [] if name == DINOV2 else _steps(name, store)
-    with reading_weights(folder, name, architecture.weights):
-        if name == DINOV2:
-            return Backbone(load_dinov2(folder, size))
-        return Backbone(load_timm(folder, architecture, steps))
+    if weights == RANDOM:
+        body = _untrained(name, size, store, seed)
+    else:
+        folder = weights_folder(weights or architecture.weights)
+        steps = [] if name == DINOV2 else _steps(name, store)
+        with reading_weights(folder, name, architecture.weights):
+            if name == DINOV2:
+                body = load_dinov2(folder, size)
+            else:
+                body = load_timm(folder, architecture, steps)
+    body.products = products
+    return Backbone(body)
 
 
 def _steps(name: str, store: Store) -> list[Step]:

@@ -17,8 +17,6 @@ Body = ConvNet | Dinov2
 # The cells of a square grid, row by row. In DINOv2, the class token comes before them.
 Activations = Float[Array, "image place channel"]
 
-_GROUP = 4  # Images that a core takes at once: few enough for its cache.
-
 
 class Fixed(nnx.Variable):
     """A weight that training leaves alone."""
@@ -30,18 +28,24 @@ class Backbone(nnx.Module):
     def __init__(self, body: Body) -> None:
         self.body = body
 
-    def trunk(self, images: Float[Array, "image size size"], group: int = _GROUP) -> Activations:
-        if devices.platform() != "cpu":
-            return _activations(self.body, images)
-        group = math.gcd(group, len(images) // devices.mesh().size or 1, len(images))
-        groups = images.reshape(-1, group, *images.shape[1:])
-        return jax.lax.collapse(devices.map_images(_activations, self.body, groups), 0, 2)
+    def trunk(self, images: Float[Array, "image size size"]) -> Activations:
+        if isinstance(body := self.body, Dinov2):
+            return body.advance(body.embed(images), 0, body.depth - 1)
+        return jax.lax.collapse(body(images), 1, 3)
 
-    def head(self, activations: Activations) -> dict[str, Array]:
+    def features(self, activations: Activations) -> Float[Array, "image feature"]:
         if not isinstance(body := self.body, Dinov2):
-            return {"features": activations.mean(1)}
+            return activations.mean(1)
         tokens = body.normalise(body.advance(activations, body.depth - 1, body.depth))
-        return {"features": jnp.hstack([tokens[:, 1:].mean(1), tokens[:, 0]])}
+        return jnp.hstack([tokens[:, 1:].mean(1), tokens[:, 0]])
+
+    @property
+    def kernels(self) -> list[nnx.Param]:
+        """The weights that are multiplied in the type `body.products`."""
+        if isinstance(body := self.body, Dinov2):
+            return [kernel for block in body.blocks for kernel in block.kernels]
+        pairs = zip(body.steps, body.weights, strict=True)
+        return [weights[0] for step, weights in pairs if step.is_product]
 
     @property
     def width(self) -> int:
@@ -92,12 +96,5 @@ class Classifier(nnx.Module):
         self.backbone, self.head = backbone, head
 
     def __call__(self, images: Float[Array, "image size size"], key: Array) -> Array:
-        # In groups, all that the gradient needs would be copied out of the loop and back.
-        activations = self.backbone.trunk(images, group=len(images))
-        return self.head(self.backbone.head(activations)["features"])
-
-
-def _activations(body: Body, images: Float[Array, "image size size"]) -> Activations:
-    if isinstance(body, Dinov2):
-        return body.advance(body.embed(images), 0, body.depth - 1)
-    return jax.lax.collapse(body(images), 1, 3)
+        activations = devices.map_shares(Backbone.trunk, self.backbone, images)
+        return self.head(self.backbone.features(activations))

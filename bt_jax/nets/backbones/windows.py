@@ -1,8 +1,9 @@
 """Convolution and pooling. A padded window has zeros on both sides, as in PyTorch.
 
-On a CPU, XLA is fast only at a plain convolution's forward pass. Depthwise convolution and pooling
-are therefore sums over shifted copies of the image, which fuse into one loop, and a gradient is
-another forward pass or a matrix product.
+On a CPU, XLA is fast only at a plain convolution's forward pass in float32. Depthwise convolution
+and pooling are therefore sums over shifted copies of the image, which fuse into one loop, and a
+gradient is another forward pass or a matrix product. A convolution in bfloat16 is a matrix product
+too, whose arrays are moved as bits and pinned, for the reasons given in `nets/bfloat16.py`.
 """
 
 import functools
@@ -11,9 +12,11 @@ import operator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
+from bt_jax.nets.bfloat16 import _bits, _floats, _pin
 
 Maps = Float[Array, "image h w channel"]
 Kernel = Float[Array, "h w channel filter"]  # With one channel, it is depthwise.
@@ -22,8 +25,12 @@ _SMALL_MAP = 10  # Up to this side, a matrix product is faster than XLA's convol
 
 
 def convolve(x: Maps, kernel: Kernel, stride: int, padded: bool) -> Maps:
-    x = _pad(x, kernel.shape[:2], padded, 0)
-    return (_on_cpu if devices.platform() == "cpu" else _by_xla)(x, kernel, stride)
+    """Multiplies in the kernel's type, and adds up in float32."""
+    on_cpu = devices.platform() == "cpu"
+    if on_cpu and kernel.dtype == jnp.bfloat16:
+        return _in_bfloat16(x, kernel, stride, padded)
+    x = _pad(x, kernel.shape[:2], padded, 0).astype(kernel.dtype)
+    return (_on_cpu if on_cpu else _by_xla)(x, kernel, stride).astype(jnp.float32)
 
 
 def max_pool(x: Maps, window: tuple[int, ...], stride: int, padded: bool) -> Maps:
@@ -44,6 +51,41 @@ def _by_xla(x: Maps, kernel: Kernel, stride: int) -> Maps:
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         feature_group_count=x.shape[-1] // kernel.shape[2],
     )
+
+
+def _in_bfloat16(x: Maps, kernel: Kernel, stride: int, padded: bool) -> Maps:
+    window, (channels, filters) = kernel.shape[:2], kernel.shape[2:]
+    if window == (1, 1):
+        return _product(x[:, ::stride, ::stride], kernel)
+    if channels < 4 * filters:
+        bits = _pin(_pad(_bits(x), window, padded, 0))
+        return _product(_floats(_patches(bits, window, stride)), kernel)
+    # With as few filters as DenseNet's, products are cheaper to shift than the input.
+    products = _product(x, kernel.transpose(2, 0, 1, 3).reshape(channels, -1))
+    shifts = _shifts(_pad(products, window, padded, 0), window, stride)
+    taps = [shift[..., i * filters : (i + 1) * filters] for i, shift in enumerate(shifts)]
+    return functools.reduce(operator.add, taps)
+
+
+def _patches(x: Array, window: tuple[int, ...], stride: int) -> Array:
+    """Each row of a window is copied as one run, because XLA does not vectorise short ones."""
+    n, height, width, channels = x.shape
+    rows = np.arange(0, height - window[0] + 1, stride)[:, None] + np.arange(window[0])
+    runs = jax.lax.gather(
+        _pin(x.reshape(n, height, -1)),
+        np.arange(0, width - window[1] + 1, stride)[:, None] * channels,
+        jax.lax.GatherDimensionNumbers((0, 1, 3), collapsed_slice_dims=(), start_index_map=(2,)),
+        (n, height, window[1] * channels),
+        mode="promise_in_bounds",
+    )
+    return runs.at[:, rows].get(mode="promise_in_bounds").swapaxes(2, 3)
+
+
+def _product(patches: Float[Array, "image h w ..."], kernel: Float[Array, "... filter"]) -> Maps:
+    matrix = kernel.reshape(-1, kernel.shape[-1])
+    rows = _pin(_pin(patches.astype(kernel.dtype)).reshape(-1, len(matrix)))
+    flat = _pin(jnp.matmul(rows, matrix, preferred_element_type=jnp.float32))
+    return _pin(flat.reshape(*patches.shape[:3], -1))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -19,8 +19,8 @@ from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
 from bt_jax.nets.backbones.convnet import ConvNet
 from bt_jax.nets.backbones.loading import RANDOM, load_backbone
 from bt_jax.nets.backbones.network import Backbone, Classifier, Head
+from bt_jax.nets.backbones.reader import Reader
 from bt_jax.nets.dinov2 import Dinov2
-from bt_jax.nets.inference import Inference
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning
 from bt_jax.pipeline.extractors.backbone_maps import evidence
@@ -43,10 +43,10 @@ class BackboneExtractor:
     own_map: ClassVar[bool] = False
 
     def __init__(
-        self, network: Classifier, inference: Inference, usual: np.ndarray, settings: dict[str, Any]
+        self, network: Classifier, reader: Reader, usual: np.ndarray, settings: dict[str, Any]
     ) -> None:
         """`usual` holds the trunk's mean activations over training images."""
-        self.network, self._inference, self.usual = network, inference, usual
+        self.network, self._reader, self.usual = network, reader, usual
         self.settings, self.learns = settings, settings["learns"]
         self.view = View(settings["size"])
         self.names = [f"backbone_{i}" for i in range(network.backbone.width)]
@@ -75,22 +75,23 @@ class BackboneExtractor:
     def fit(cls, config: "ConfigDict", training: "Training") -> Self:
         study, chosen, view = training.study, config.backbone, View(config.backbone.size)
         pretrained = chosen.weights != RANDOM
+        products = "float32" if chosen.tuned else "bfloat16"
         with study.stopwatch.stage("Loading weights" if pretrained else "Drawing random weights"):
             backbone = load_backbone(
-                chosen.name, chosen.size, chosen.weights, study.store, config.seed
+                chosen.name, chosen.size, chosen.weights, study.store, config.seed, products
             )
 
-        def read_all(backbone: Backbone, stage: str) -> tuple[Inference, str, np.ndarray]:
-            inference = Inference(backbone, ("features",))
+        def read_all(backbone: Backbone, stage: str) -> tuple[Reader, str, np.ndarray]:
+            reader = Reader(backbone)
             key = learning.network_key(backbone, [backbone.body.settings, chosen.size])
-            return inference, key, read_study(inference, key, study, view, stage)
+            return reader, key, read_study(reader, key, study, view, stage)
 
-        inference, key, features = read_all(backbone, "readings")
+        reader, key, features = read_all(backbone, "readings")
         head, history = train_head(features, key, config, training)
         if chosen.tuned:
             network, history = fine_tune(Classifier(backbone, head), key, config, training)
             backbone, head = network.backbone, network.head
-            inference, key, _ = read_all(backbone, "tuned_readings")
+            reader, key, _ = read_all(backbone, "tuned_readings")
         members = [member.partition(":")[0] for member in names_in(config.classifier.members)]
         settings = {
             "name": chosen.name,
@@ -101,15 +102,15 @@ class BackboneExtractor:
             "learns": chosen.tuned > 0 or "softmax" in members,
         }
         rows = training.partition.train
-        _, some = read(inference, study.decoded.pixels[view][rows[:: 1 + len(rows) // _EXAMPLES]])
+        _, some = read(reader, study.decoded.pixels[view][rows[:: 1 + len(rows) // _EXAMPLES]])
         usual = np.asarray(some, np.float32).mean(0)
-        extractor = cls(Classifier(backbone, head), inference, usual, settings)
+        extractor = cls(Classifier(backbone, head), reader, usual, settings)
         extractor.key = stage_key(key, learning.network_key(head, settings))
         extractor.history = history
         return extractor
 
     def extract(self, pixels: np.ndarray) -> Extraction:
-        features, activations = read(self._inference, pixels)
+        features, activations = read(self._reader, pixels)
         head, backbone = self.network.head, self.network.backbone
 
         def locate(slopes: np.ndarray, average: bool) -> Iterator[np.ndarray]:
@@ -136,5 +137,5 @@ class BackboneExtractor:
             return Classifier(backbone, Head(np.ones((1, backbone.width)), settings["n_classes"]))
 
         network = learning.restore(make, folder / "weights")
-        inference = Inference(network.backbone, ("features",))
-        return cls(network, inference, np.load(folder / "usual.npy"), settings)
+        reader = Reader(network.backbone)
+        return cls(network, reader, np.load(folder / "usual.npy"), settings)

@@ -46,7 +46,7 @@ def _compile(average: bool) -> Callable[..., Array]:
         def features(departures: Array) -> Array:
             cells = usual[grid] + departures.reshape(n, side**2, -1)
             # Not `.at[].set`: when it covers the whole array, JAX 0.11.2's compiler crashes.
-            return backbone.head(jnp.hstack([activations[:, : grid.start], cells]))["features"]
+            return backbone.features(jnp.hstack([activations[:, : grid.start], cells]))
 
         departures = (activations - usual)[:, grid].reshape(n, side, side, -1)
         return grad_cam(features, departures, slopes, average=average)

@@ -7,43 +7,35 @@ from weakref import WeakKeyDictionary
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, UInt8
 
 from bt_jax.core import devices
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.core.views import View
-from bt_jax.nets.inference import Inference
+from bt_jax.nets.backbones.reader import Features, Pixels, Reader
 
 if TYPE_CHECKING:
     from bt_jax.pipeline.study import Study
 
-Pixels = UInt8[np.ndarray, "image size size"]
-Features = Float[np.ndarray, "image feature"]
-
 _CHUNK = 256
 # For each set of weights, the row of each image that is stored, and the stored arrays. They are
 # no attribute of the extractor, so a copy of it with other weights does not answer from them.
-_STORED: WeakKeyDictionary[Inference, tuple[dict[bytes, int], np.ndarray, np.ndarray]]
+_STORED: WeakKeyDictionary[Reader, tuple[dict[bytes, int], np.ndarray, np.ndarray]]
 _STORED = WeakKeyDictionary()
 
 
-def read(inference: Inference, pixels: Pixels) -> tuple[Features, list[np.ndarray]]:
-    """Features, and each image's activations. They come from the store if it has all these images.
-
-    The activations only serve maps, so they are kept in half the bits.
-    """
-    if inference in _STORED:
-        places, features, activations = _STORED[inference]
+def read(reader: Reader, pixels: Pixels) -> tuple[Features, list[np.ndarray]]:
+    """Features, and each image's activations: from the store, if it has all these images."""
+    if reader in _STORED:
+        places, features, activations = _STORED[reader]
         rows = [places.get(_digest(image), -1) for image in pixels]
         if -1 not in rows:
             return features[rows], [activations[row] for row in rows]
-    features, batches = inference.run(pixels)
-    halved = [one for batch in batches for one in np.asarray(batch).astype(jnp.bfloat16)]
-    return features, halved[: len(pixels)]
+    features, activations = reader.read(pixels)
+    return features, list(activations)
 
 
-def read_study(inference: Inference, key: str, study: "Study", view: View, stage: str) -> Features:
+def read_study(reader: Reader, key: str, study: "Study", view: View, stage: str) -> Features:
     """Every row's features. `read` then knows these images. `key` is that of the weights."""
     pixels = study.decoded.pixels[view]
     with study.stopwatch.stage("Backbone") as lap:
@@ -55,9 +47,9 @@ def read_study(inference: Inference, key: str, study: "Study", view: View, stage
             bar = progress(None, "Backbone", total=len(pixels))
             with bar, (folder / "activations.raw").open("wb") as file:
                 for start in range(0, len(pixels), _CHUNK):
-                    features, activations = read(inference, pixels[start : start + _CHUNK])
+                    features, activations = reader.read(pixels[start : start + _CHUNK])
                     tables.append(features)
-                    file.write(np.stack(activations).tobytes())
+                    file.write(activations.tobytes())
                     bar.update(len(activations))
             np.savez(folder / "table.npz", features=np.vstack(tables), shape=activations[0].shape)
 
@@ -66,7 +58,7 @@ def read_study(inference: Inference, key: str, study: "Study", view: View, stage
         with np.load(folder / "table.npz") as table:
             features, shape = table["features"], (len(pixels), *table["shape"])
         activations = np.memmap(folder / "activations.raw", jnp.bfloat16, "r", shape=shape)
-        _STORED[inference] = (
+        _STORED[reader] = (
             {_digest(one): i for i, one in enumerate(pixels)},
             features,
             activations,

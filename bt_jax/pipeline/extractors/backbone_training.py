@@ -10,7 +10,7 @@ from bt_jax.core.feeds import Feed, count_steps, deal_chunks
 from bt_jax.core.training import History
 from bt_jax.core.views import View
 from bt_jax.nets.backbones.network import Classifier, Head
-from bt_jax.nets.inference import Inference
+from bt_jax.nets.backbones.reader import Reader
 from bt_jax.pipeline.extractors import learning
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ def fine_tune(
         held_out = training.study.decoded.pixels[view][training.partition.validation]
 
         def validation_logits() -> np.ndarray:
-            features = Inference(network.backbone, ("features",)).outputs(held_out)
-            return np.asarray(network.head(features))
+            return np.asarray(network.head(Reader(network.backbone).features(held_out)))
 
         feed = learning.image_feed(config, training, view)
         return learning.Lesson(network, feed, validation_logits)

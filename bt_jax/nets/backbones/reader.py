@@ -1,0 +1,67 @@
+"""Runs a backbone in batches of one fixed shape.
+
+So there is one compilation, and an image gets the same answer alone as among others.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, UInt8
+
+from bt_jax.core import devices
+from bt_jax.core.batching import map_batches
+from bt_jax.nets.backbones.cpu_schedule import run_on_core
+from bt_jax.nets.backbones.network import Backbone
+from bt_jax.nets.dinov2 import Dinov2
+
+Pixels = UInt8[np.ndarray, "image size size"]
+Features = Float[np.ndarray, "image feature"]
+
+# Images that a core takes. DINOv2's tokens then fill whole vectors: XLA sums the rows that are left
+# over in another order, and bfloat16 would make the last image's answer differ visibly.
+_SHARE = 16
+_MANY_CELLS = 150  # With more, one image gives DINOv2's products enough rows.
+_GPU_BATCH = 256
+
+
+class Reader:
+    """Holds a copy of the weights, with kernels in the type that they are multiplied in."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        backbone = nnx.clone(backbone)
+        body = backbone.body
+        for kernel in backbone.kernels:
+            kernel.set_value(kernel.get_value().astype(jnp.dtype(body.products)))
+        weights, structure = jax.tree.flatten(backbone)
+        self._weights = jax.device_put(weights, devices.sharded(None))
+        self._run = _compile(structure)
+        share = 1 if isinstance(body, Dinov2) and body.cells**2 > _MANY_CELLS else _SHARE
+        on_cpu = devices.platform() == "cpu"
+        self._batch_size = share * devices.mesh().size if on_cpu else _GPU_BATCH
+
+    def features(self, pixels: Pixels) -> Features:
+        return map_batches(lambda one: self._run(self._weights, one)[0], pixels, self._batch_size)
+
+    def read(self, pixels: Pixels) -> tuple[Features, Float[np.ndarray, "image place channel"]]:
+        """Features, and the trunk's activations. Those only serve maps, so they are bfloat16."""
+        return map_batches(functools.partial(self._run, self._weights), pixels, self._batch_size)
+
+
+@functools.lru_cache(maxsize=16)
+def _compile(structure: Any) -> Callable[..., tuple[Array, Array]]:
+    # A GPU would otherwise round float32 products to 10 bits.
+    @jax.default_matmul_precision("highest")
+    def of_share(weights: list[Array], images: Array) -> tuple[Array, Array]:
+        backbone = jax.tree.unflatten(structure, weights)
+        if devices.platform() == "cpu" and not isinstance(backbone.body, Dinov2):
+            activations = jax.lax.collapse(run_on_core(backbone.body, images), 1, 3)
+        else:
+            activations = backbone.trunk(images)
+        return backbone.features(activations), activations.astype(jnp.bfloat16)
+
+    return devices.jit(functools.partial(devices.map_shares, of_share), keep_barriers=True)
