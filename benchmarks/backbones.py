@@ -18,11 +18,14 @@ from bt_jax.nets.backbones.loading import RANDOM, load_backbone
 from bt_jax.nets.backbones.reader import Reader
 
 NAMES = (DINOV2, "mobilenet_v2", "efficientnet_b0", "densenet121", "resnet50", "inception_v3")
+# For each image size. On a CPU, which of these suits PyTorch depends on the network.
+PEER_BATCHES = {128: (16, 32), 224: (4, 8, 16)}
 
 
 def run(quick: bool) -> Iterator[Timing]:
-    for size, name in [(28, DINOV2)] if quick else itertools.product((128, 224), NAMES):
-        n = 2048 if devices.platform() == "gpu" and not quick else max(32, 16 * devices.mesh().size)
+    on_gpu = devices.platform() == "gpu"
+    for size, name in [(28, DINOV2)] if quick else itertools.product(PEER_BATCHES, NAMES):
+        n = 2048 if on_gpu and not quick else max(32, 16 * devices.mesh().size)
         work = f"{name}, {n:,} images of {size} px"
         if name != DINOV2 and (missing := skipped(work, "bt_jax", "keras")):
             yield missing
@@ -34,12 +37,23 @@ def run(quick: bool) -> Iterator[Timing]:
         if missing := skipped(work, "PyTorch", "timm"):
             yield missing
             continue
-        yield measure(work, "PyTorch, bf16", _by_timm(name, images, "bfloat16"), items=n)
-        peer = _by_timm(name, images, "float32")
-        yield measure(work, "PyTorch, f32", peer, items=n, repeats=1, note="timed once")
+        batch_sizes = (256,) if on_gpu else PEER_BATCHES.get(size, (n,))
+        for label in ("bf16",) if size == 224 else ("bf16", "f32"):  # Both would take too long.
+            peer = _by_timm(name, images, label)
+            by_batch = [
+                measure(
+                    work,
+                    f"PyTorch, {label}",
+                    functools.partial(peer, one),
+                    items=n,
+                    note=f"batch {one}",
+                )
+                for one in batch_sizes
+            ]
+            yield min(by_batch, key=lambda timing: timing.seconds or 0)
 
 
-def _by_timm(name: str, images: np.ndarray, precision: str) -> Callable[[], object]:
+def _by_timm(name: str, images: np.ndarray, precision: str) -> Callable[[int], object]:
     import timm
     import torch
 
@@ -47,17 +61,14 @@ def _by_timm(name: str, images: np.ndarray, precision: str) -> Callable[[], obje
         model = timm.create_model("vit_small_patch14_dinov2", img_size=images.shape[1])
     else:
         model = timm.create_model(ARCHITECTURES[name].timm, num_classes=0)
-    device, batch_size = ("cuda", 256) if torch.cuda.is_available() else ("cpu", 16)
-    layout = {
-        "device": device,
-        "dtype": getattr(torch, precision),
-        "memory_format": torch.channels_last,
-    }
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
+    layout = {"device": device, "dtype": dtype, "memory_format": torch.channels_last}
     model = model.eval().to(**layout)
-    batches = torch.from_numpy(images)[:, None].split(batch_size)
 
     @torch.inference_mode()
-    def features() -> object:
+    def features(batch_size: int) -> object:
+        batches = torch.from_numpy(images)[:, None].split(batch_size)
         return [model(x.to(device).expand(-1, 3, -1, -1).to(**layout) / 255).cpu() for x in batches]
 
     return features
