@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 CUDA := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cuda)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run sweep test test-gpu lint bench
+.PHONY: run sweep test test-gpu lint bench bench-gpu
 
 run: $(VENV)/installed-plain
 	$(BIN)/python -m bt_jax.main --config=configs/cnn_xgb.py $(ARGS)
@@ -29,6 +29,9 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks gpu $(ARGS)
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "bt_jax needs Python 3.11 or 3.12: make PYTHON=..." >&2; exit 1; }

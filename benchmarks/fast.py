@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.peers import time_peer
+from benchmarks.frameworks import time_peer
 from benchmarks.timing import Timing
 from bt_jax.core import devices
 from bt_jax.core.training import Recipe, train

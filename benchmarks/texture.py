@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
-from skimage import feature
 
+from benchmarks.peers import skimage_texture
 from benchmarks.timing import Timing, measure
 from bt_jax import texture
 from bt_jax.data.phantoms import draw_slices
-
-_PROPERTIES = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation")
 
 
 def run(quick: bool) -> Iterator[Timing]:
@@ -29,8 +27,10 @@ def _compare(n: int, size: int, workers: Parallel) -> Iterator[Timing]:
 
     def peer() -> object:
         if n == 1:
-            return _scikit_image(images)
-        return workers(map(delayed(_scikit_image), np.array_split(images, workers.n_jobs)))
+            return skimage_texture.extract(images)
+        return workers(
+            map(delayed(skimage_texture.extract), np.array_split(images, workers.n_jobs))
+        )
 
     jax.clear_caches()  # Batches have one shape, so later cases would show no compile time.
     yield measure(
@@ -43,18 +43,3 @@ def _compare(n: int, size: int, workers: Parallel) -> Iterator[Timing]:
     )
     note = f"no Tamura, 5 of the 22 GLCM statistics; processes: {min(n, workers.n_jobs)}"
     yield measure(work, "scikit-image", peer, items=n, note=note)
-
-
-def _scikit_image(images: np.ndarray) -> np.ndarray:
-    angles, cell = np.radians([0, 45, 90, 135]), images.shape[1] // 3
-    rows = []
-    for image in images:
-        matrices = feature.graycomatrix(image // 8, [1], angles, 32, symmetric=True, normed=True)
-        patterns = feature.local_binary_pattern(image, 8, 1, "nri_uniform").astype(np.intp)
-        parts = (
-            [feature.graycoprops(matrices, name).mean() for name in _PROPERTIES],
-            feature.hog(image, 9, (cell, cell), (3, 3), "L2-Hys"),
-            np.bincount(patterns.ravel(), minlength=59) / image.size,
-        )
-        rows.append(np.concatenate(parts))
-    return np.stack(rows)

@@ -1,18 +1,15 @@
-"""Paper A's network, batch 32. Ours augments as it trains; the peers get ready-made batches."""
+"""Whole epochs of paper A's network, batch 32, each with its validation.
+
+Ours also augments, and writes a checkpoint. The peers get ready-made batches, and write none.
+"""
 
 import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
-from flax import nnx
 
-from benchmarks.peers import FRAMEWORKS, time_peer
+from benchmarks.frameworks import FRAMEWORKS, time_peer
+from benchmarks.processes import run_python, scratch_folder, training_command
 from benchmarks.timing import Timing, measure, skipped
 from bt_jax.core import devices
 from bt_jax.core.training import Recipe, train
@@ -21,45 +18,41 @@ from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.paper_cnn import PaperCNN
 
-_CONFIG = Path(__file__).parents[1] / "configs" / "cnn_xgb.py"
-
 
 def run(quick: bool) -> Iterator[Timing]:
     on_gpu = devices.platform() == "gpu"
-    n = 64 if quick else 4608 if on_gpu else 1024
+    n = 64 if quick else 4608 if on_gpu else 2048
     work = f"Training, an epoch of {n:,} images"
     for feed, packages in (("tf.data", ["tensorflow"]), ("device", [])):
         by = f"bt_jax, the command, {feed} feed"
         missing = skipped(work, by, "ml_collections", "xgboost", *packages)
-        yield missing or _command(work, by, feed, n, epochs=2 if quick else 5)
+        yield missing or _command(work, by, feed, n, epochs=2 if quick else 6)
     images, labels = draw_slices(n, 128, 0)
     # On a CPU, both peers are slower compiled than not.
     for framework in FRAMEWORKS:
-        yield from time_peer(work, framework, "epoch", (images, labels), compiled=(on_gpu,))
+        data = (images, labels, images[: n // 4])
+        yield from time_peer(work, framework, "epoch", data, compiled=(on_gpu,), repeats=2)
     if on_gpu:
         yield _fifty_epochs(images[:4570], labels[:4570])
 
 
 def _command(work: str, by: str, feed: str, n: int, epochs: int) -> Timing:
-    """The median epoch after the first, as the run itself records it."""
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {
-            "train.feed": feed,
-            "train.epochs": epochs,
-            "data.n_phantoms": 2 * n,
-            "data.test_fraction": 0.375,  # With a fifth of the rest to validate, n are left.
-        }
-        command = [sys.executable, "-m", "bt_jax.main", f"--config={_CONFIG}:paper"]
-        command += [f"--workdir={folder}/run", *(f"--config.{k}={v}" for k, v in settings.items())]
-        environment = os.environ | {"BT_JAX_CACHE": f"{folder}/cache"}
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if result.returncode:
-            raise RuntimeError(result.stderr)
-        metrics = json.loads(Path(folder, "run", "metrics.json").read_text())
-    first, *rest = (epoch["seconds"] for epoch in metrics["history"])
-    typical = statistics.median(rest)
+    """The median time between one epoch's line in the log and the next's."""
+    settings = {
+        "train.feed": feed,
+        "train.epochs": epochs,
+        "data.n_phantoms": 11 * n // 8,
+        "data.test_fraction": 1 / 11,  # With a fifth of the rest to validate, n are left.
+        "trust.conformal_groups": 0,  # So every validation row is read in every epoch.
+    }
+    with scratch_folder() as folder:
+        command = training_command("cnn_xgb.py:paper", folder / "run", settings)
+        lines = run_python(command, folder / "cache").lines
+        metrics = json.loads((folder / "run" / "metrics.json").read_text())
+    typical = float(np.median(np.diff([at for at, line in lines if line.startswith("Epoch")])))
+    first, second = (epoch["seconds"] for epoch in metrics["history"][:2])
     seconds = typical * n / sum(metrics["split"]["sides"]["train"]["images"])
-    return Timing(work, by, seconds=seconds, compile_seconds=max(first - typical, 0), items=n)
+    return Timing(work, by, seconds=seconds, compile_seconds=max(first - second, 0), items=n)
 
 
 def _fifty_epochs(images: np.ndarray, labels: np.ndarray) -> Timing:
@@ -68,7 +61,7 @@ def _fifty_epochs(images: np.ndarray, labels: np.ndarray) -> Timing:
     return measure(
         f"Training, 50 epochs of {len(images):,} images",
         "bt_jax, device feed",
-        lambda: train(PaperCNN(4, rngs=nnx.Rngs(0)), feed, Recipe(epochs=50), seed=0),
+        lambda: train(PaperCNN(4, seed=0), feed, Recipe(epochs=50), seed=0),
         items=50 * len(images),
         repeats=1,
     )

@@ -24,19 +24,24 @@ def build(precision: str, compiled: bool = False) -> keras.Model:
 
 
 def epoch(
-    images: np.ndarray, labels: np.ndarray, precision: str, compiled: bool
+    images: np.ndarray, labels: np.ndarray, held_out: np.ndarray, precision: str, compiled: bool
 ) -> Callable[[], Any]:
     model = build(precision, compiled)
-    batches = tf.data.Dataset.from_tensor_slices((_scaled(images), labels)).batch(32)
-    ready = batches.cache().prefetch(tf.data.AUTOTUNE)
-    return lambda: model.fit(ready, verbose=0, shuffle=False).history
+    ready, validation = (
+        tf.data.Dataset.from_tensor_slices((scaled(x), labels[: len(x)]))
+        .batch(32)
+        .cache()
+        .prefetch(tf.data.AUTOTUNE)
+        for x in (images, held_out)
+    )
+    return lambda: model.fit(ready, validation_data=validation, verbose=0, shuffle=False).history
 
 
 def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
-    model, scaled = build(precision, compiled), _scaled(images)
+    model, inputs = build(precision, compiled), scaled(images)
     batch = 256 if tf.config.list_physical_devices("GPU") else 32
-    return lambda: model.predict(scaled, batch_size=batch, verbose=0)
+    return lambda: model.predict(inputs, batch_size=batch, verbose=0)
 
 
-def _scaled(images: np.ndarray) -> np.ndarray:
+def scaled(images: np.ndarray) -> np.ndarray:
     return images[..., None].astype(np.float32) / 255

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-_BATCH = 256 if DEVICE == "cuda" else 32  # For inference, as ours.
+BATCH = 256 if DEVICE == "cuda" else 32  # For inference, as ours.
 torch.backends.cudnn.benchmark = True
 torch.set_float32_matmul_precision("high")
 
@@ -32,11 +32,11 @@ def compile_model(model: nn.Module) -> Any:
 
 
 def epoch(
-    images: np.ndarray, labels: np.ndarray, precision: str, compiled: bool
+    images: np.ndarray, labels: np.ndarray, held_out: np.ndarray, precision: str, compiled: bool
 ) -> Callable[[], Any]:
     model = build(compiled)
     optimiser = torch.optim.Adam(model.parameters(), fused=True, capturable=DEVICE == "cuda")
-    batches = list(zip(_batches(images), torch.tensor(labels).to(DEVICE).split(32), strict=True))
+    ready = list(zip(batches(images), torch.tensor(labels).to(DEVICE).split(32), strict=True))
 
     def step(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         optimiser.zero_grad()
@@ -46,36 +46,28 @@ def epoch(
         optimiser.step()
         return loss.detach()
 
-    run = as_cuda_graph(step, *batches[0]) if DEVICE == "cuda" else step
-    return lambda: [run(x, y) for x, y in batches][-1].item()
+    run = as_cuda_graph(step, *ready[0]) if DEVICE == "cuda" else step
+    validation = batches(held_out, BATCH)
+
+    def whole_epoch() -> Any:
+        model.train()
+        losses = [run(x, y) for x, y in ready]
+        return losses[-1].item(), _logits(model.eval(), validation, precision)
+
+    return whole_epoch
 
 
 def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
     model = build(compiled).eval()
-
-    def run() -> np.ndarray:
-        with torch.no_grad(), autocast(precision):
-            return torch.cat([model(x) for x in _batches(images, _BATCH)]).float().cpu().numpy()
-
-    return run
+    return lambda: _logits(model, batches(images, BATCH), precision)
 
 
-def grad_cam(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
-    """With no gradient through the convolutions, which pytorch-grad-cam would also compute."""
-    model = build().eval().requires_grad_(False)
-    trunk, head = torch.compile(model[:12]) if compiled else model[:12], model[12:]
-
-    def maps(x: torch.Tensor) -> torch.Tensor:
-        with autocast(precision):
-            activations = trunk(x).requires_grad_()
-            (gradients,) = torch.autograd.grad(head(activations).amax(1).sum(), activations)
-        heat = (gradients.mean((2, 3), keepdim=True) * activations.detach()).sum(1).relu()
-        return heat / heat.amax((1, 2), keepdim=True)
-
-    return lambda: torch.cat([maps(x) for x in _batches(images, _BATCH)]).float().cpu().numpy()
+def _logits(model: Any, inputs: tuple[torch.Tensor, ...], precision: str) -> np.ndarray:
+    with torch.no_grad(), autocast(precision):
+        return torch.cat([model(x) for x in inputs]).float().cpu().numpy()
 
 
-def _batches(images: np.ndarray, size: int = 32) -> tuple[torch.Tensor, ...]:
+def batches(images: np.ndarray, size: int = 32) -> tuple[torch.Tensor, ...]:
     return (torch.tensor(images).to(DEVICE)[..., None].permute(0, 3, 1, 2) / 255).split(size)
 
 
