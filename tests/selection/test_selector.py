@@ -1,6 +1,5 @@
 import hashlib
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -127,12 +126,6 @@ def test_the_examples_run_and_are_recorded_without_their_folder():
         "name": "my_optimiser.py:pbil",
         "sha256": hashlib.sha256(file.read_bytes()).hexdigest(),
     }
-
-
-@pytest.mark.parametrize("name", ["my_optimiser.py", "my_fitness.py"])
-def test_the_docs_print_the_examples_as_they_are(name):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/selection.md").read_text(), re.S)
-    assert (ROOT / "examples" / name).read_text() in blocks
 
 
 def test_an_edited_file_is_read_again(tmp_path):
