@@ -3,8 +3,9 @@
 import numpy as np
 
 from bt_jax.core.errors import UserError
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.class_names import class_key, sounds_healthy
-from bt_jax.data.copies import THUMBNAIL, find_relatives
+from bt_jax.data.copies import find_relatives
 from bt_jax.data.readers import read_slices
 from bt_jax.data.splits import Partition
 from bt_jax.pipeline.fitting import Fit

@@ -4,7 +4,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from sklearn.neighbors import KNeighborsClassifier
 
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.groups import Groups
 from bt_jax.data.splits import Partition
 from experiments import papers

@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
+from sklearn.datasets import make_classification
 
 import bt_jax
+from bt_jax.selection import Problem, knn, nb
 from tests.commands import read_csv, run_in_new_process
 
 pytestmark = pytest.mark.gpu
@@ -47,6 +50,17 @@ def test_a_model_from_the_gpu_gives_the_same_answers_on_a_cpu(gpu_run, tmp_path)
     assert moved.max() < 0.05
     same_peak = [a["peak_x"] == b["peak_x"] for a, b in zip(actual, expected, strict=True)]
     assert np.mean(same_peak) > 0.95
+
+
+@pytest.mark.parametrize("fitness", [knn, nb], ids=["knn", "nb"])
+def test_igwos_fitness_is_the_cpus(fitness):
+    table, labels = make_classification(4570, 84, n_informative=12, n_classes=4, random_state=0)
+    problem = Problem.from_table(table, labels, np.arange(4570) % 5)
+    masks, errors = np.random.default_rng(0).random((20, 84)) < 0.5, []
+    for device in (jax.devices("gpu")[0], jax.devices("cpu")[0]):
+        with jax.default_device(device):
+            errors.append(np.array(jax.jit(fitness.errors)(masks, fitness.prepare(problem, 84))))
+    np.testing.assert_allclose(*errors, atol=1e-3)  # Four rows, where neighbours nearly tie.
 
 
 def test_tensorflow_holds_no_gpu_memory():

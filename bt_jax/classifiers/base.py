@@ -61,4 +61,5 @@ class Standardising(Classifier):
         return (X - self.mean_) / self.scale_, labels
 
     def _check_rows(self, X: Any) -> np.ndarray:
-        return (super()._check_rows(X) - self.mean_) / self.scale_
+        X = super()._check_rows(X)
+        return (X - self.mean_.astype(X.dtype)) / self.scale_.astype(X.dtype)

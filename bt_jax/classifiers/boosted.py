@@ -45,9 +45,11 @@ class BoostedTrees(Classifier):
         settings = self.get_params()
         rounds = settings.pop("n_estimators")
         self.columns_ = _screen(X, labels, settings.pop("max_features"))
+        if len(self.classes_) == 2:  # One tree a round, where softmax would grow its mirror too.
+            settings |= {"objective": "binary:logistic"}
+        else:
+            settings |= {"objective": "multi:softprob", "num_class": len(self.classes_)}
         settings |= {
-            "objective": "multi:softprob",
-            "num_class": len(self.classes_),
             "device": "cuda" if devices.platform() == "gpu" else "cpu",
             "max_bin": 64 if len(self.columns_) <= 1000 else 16,
         }
@@ -62,7 +64,8 @@ class BoostedTrees(Classifier):
     def predict_proba(self, X: Any, n_estimators: int = 0) -> Float[np.ndarray, "row class"]:
         """With `n_estimators`, as if training had stopped after that many rounds."""
         X = self._check_rows(X)
-        return self.booster_.inplace_predict(self._read(X), iteration_range=(0, n_estimators))
+        answers = self.booster_.inplace_predict(self._read(X), iteration_range=(0, n_estimators))
+        return np.column_stack([1 - answers, answers]) if answers.ndim == 1 else answers
 
     def shortened(self, n_estimators: int) -> Self:
         """The model that training would have given, had it stopped after that many rounds."""
@@ -84,6 +87,8 @@ class BoostedTrees(Classifier):
             rows = slice(start, start + step)
             table = xgboost.DMatrix(self._read(X[rows]))
             values = self.booster_.predict(table, pred_contribs=True)[..., :-1]
+            if values.ndim == 2:  # Of the second class's margin. The first's is 0.
+                values = np.stack([np.zeros_like(values), values], axis=1)
             own = values[np.arange(len(values)), targets[rows]]
             shap[rows, self.columns_] = own - values.mean(1)
         return shap

@@ -11,8 +11,9 @@ from bt_jax.commands.outputs import protect_folder
 from bt_jax.commands.train import print_summary
 from bt_jax.core.errors import UserError
 from bt_jax.core.tables import write_row_table
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.class_map import match_classes
-from bt_jax.data.copies import THUMBNAIL, find_relatives
+from bt_jax.data.copies import find_relatives
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.defaults import base_config
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets

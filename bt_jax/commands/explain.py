@@ -1,7 +1,7 @@
 """`explain`: a picture and the raw numbers for each prediction, and an index of them."""
 
 import itertools
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,11 @@ def run(workdir: Path, paths: list[str], output: Path, method: str, series: str 
 def _stems(rows: list[Row]) -> dict[Row, str]:
     """A name for each row's files, which differs from the others' even where case is ignored."""
     stems, taken = {}, set()
+    numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(2))
     for row in rows:
         stem = Path(row.path).stem[:_LONGEST_STEM]
         stem += "" if row.slice is None else f"_slice{row.slice:03d}"
-        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in numbers[stem]))
         stems[row] = next(name for name in candidates if name.casefold() not in taken)
         taken.add(stems[row].casefold())
     return stems

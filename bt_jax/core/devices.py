@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import joblib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -90,6 +91,22 @@ def map_images(function: Callable[..., Any], shared: Any, batch: Any) -> Any:
 
     def own_share(shared: Any, batch: Any) -> Any:
         return jax.lax.map(functools.partial(function, shared), batch)
+
+    return map_shares(own_share, shared, batch)
+
+
+def map_new_images(function: Callable[..., Any], shared: Any, batch: jax.Array) -> jax.Array:
+    """`map_images`, where a repeat of the image before costs nothing. Padding is such repeats."""
+
+    def own_share(shared: Any, share: jax.Array) -> jax.Array:
+        def advance(last: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
+            is_new, image = step
+            result = jax.lax.cond(is_new, lambda: function(shared, image), lambda: last)
+            return result, result
+
+        differs = (share[1:] != share[:-1]).any(range(1, share.ndim))
+        nothing = jnp.zeros_like(jax.eval_shape(function, shared, share[0]))
+        return jax.lax.scan(advance, nothing, (jnp.append(True, differs), share))[1]
 
     return map_shares(own_share, shared, batch)
 

@@ -19,7 +19,7 @@ from bt_jax.core import devices
 from bt_jax.core.checkpoints import Checkpoints
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Chunk, Feed
-from bt_jax.core.muon import muon
+from bt_jax.core.optimisers import OPTIMISERS, Optimiser
 from bt_jax.core.progress import progress
 
 log = logging.getLogger(__name__)
@@ -68,6 +68,41 @@ class State(NamedTuple):
     optimiser: Any
 
 
+@dataclass(frozen=True)
+class Step:
+    """One update. It gives the new state, and the batch's summed loss, hits and weight."""
+
+    graph: nnx.GraphDef
+    objective: Objective
+    optimiser: Optimiser
+    decay: float
+    smoothing: float
+
+    def __call__(self, state: State, batch: Chunk, rate: Array, key: Array) -> tuple[State, Array]:
+        def mean_loss(parameters: Any) -> tuple[Array, tuple[Any, Array]]:
+            network = nnx.merge(self.graph, parameters, state.statistics, copy=True)
+            figures = self.objective(network, batch, key, self.smoothing)
+            total = (jnp.stack([*figures, jnp.ones(len(batch.labels))]) * batch.weights).sum(1)
+            return total[0] / total[2], (nnx.state(network, nnx.Not(nnx.Param)), total)
+
+        gradients, (statistics, total) = jax.grad(mean_loss, has_aux=True)(state.parameters)
+        updates, moments = self.optimiser(rate, self.decay).update(
+            gradients, state.optimiser, state.parameters
+        )
+        state = State(optax.apply_updates(state.parameters, updates), statistics, moments)
+        return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
+
+
+def first_step(network: nnx.Module, objective: Objective, recipe: Recipe) -> tuple[Step, State]:
+    graph, parameters, statistics = nnx.split(network, nnx.Param, ...)  # type: ignore[misc]
+    optimiser = OPTIMISERS[recipe.optimiser]
+    # All optimisers start from zeros, which JAX would compile anew for each shape.
+    shapes = jax.eval_shape(optimiser(0.0, 0.0).init, parameters)
+    moments = jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), shapes)
+    step = Step(graph, objective, optimiser, recipe.weight_decay, recipe.label_smoothing)
+    return step, State(parameters, statistics, moments)
+
+
 def train(
     network: nnx.Module,
     feed: Feed,
@@ -84,12 +119,7 @@ def train(
     `validate` is called after each epoch, and what it returns joins the history. `report` is
     called once the epoch is safely stored.
     """
-    graph, parameters, statistics = nnx.split(network, nnx.Param, ...)  # type: ignore[misc]
-    optimiser = OPTIMISERS[recipe.optimiser]
-    # All optimisers start from zeros, which JAX would compile anew for each shape.
-    shapes = jax.eval_shape(optimiser(0.0, 0.0).init, parameters)
-    moments = jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), shapes)
-    state = State(parameters, statistics, moments)
+    step, state = first_step(network, objective, recipe)
     history: History = []
     if checkpoints:
         state, history = checkpoints.restore(state)
@@ -97,9 +127,7 @@ def train(
             log.info("Resuming after epoch %d of %d", len(history), recipe.epochs)
     state = jax.device_put(state, devices.placement(state))
     resident = jax.device_put(feed.resident, devices.sharded(None))
-    run_chunk = _compile(
-        graph, feed.prepare, objective, optimiser, recipe.weight_decay, recipe.label_smoothing
-    )
+    run_chunk = _compile(step, feed.prepare)
     rates = recipe.rates(feed.steps_per_epoch)
 
     for epoch in range(len(history), recipe.epochs):
@@ -135,58 +163,19 @@ def train(
     return history
 
 
-def _adamw(rate: float | Array, decay: float) -> optax.GradientTransformation:
-    def is_kernel(parameters: Any) -> Any:
-        return jax.tree.map(lambda parameter: parameter.ndim > 1, parameters)
-
-    return optax.adamw(rate, eps=1e-7, weight_decay=decay, mask=is_kernel)  # Keras's epsilon.
-
-
-def _muon_and_adamw(rate: float | Array, decay: float) -> optax.GradientTransformation:
-    def is_convolution(parameters: Any) -> Any:
-        return jax.tree.map(lambda parameter: parameter.ndim == 4, parameters)
-
-    return optax.partition({True: muon(rate, decay), False: _adamw(rate, decay)}, is_convolution)
-
-
-Optimiser = Callable[[float | Array, float], optax.GradientTransformation]
-OPTIMISERS: dict[str, Optimiser] = {"adamw": _adamw, "muon": _muon_and_adamw}
-
-
 @functools.lru_cache(maxsize=8)
-def _compile(
-    graph: nnx.GraphDef,
-    prepare: Callable[..., Array],
-    objective: Objective,
-    optimiser: Optimiser,
-    decay: float,
-    smoothing: float,
-) -> Callable[..., tuple[State, Array]]:
+def _compile(step: Step, prepare: Callable[..., Array]) -> Callable[..., tuple[State, Array]]:
     """Rates and step counts are arguments, so runs of any length share the compiled code."""
-
-    def step(state: State, batch: Chunk, rate: Array, key: Array) -> tuple[State, Array]:
-        def mean_loss(parameters: Any) -> tuple[Array, tuple[Any, Array]]:
-            network = nnx.merge(graph, parameters, state.statistics, copy=True)
-            figures = [*objective(network, batch, key, smoothing), jnp.ones(len(batch.labels))]
-            total = (jnp.stack(figures) * batch.weights).sum(1)
-            return total[0] / total[2], (nnx.state(network, nnx.Not(nnx.Param)), total)
-
-        gradients, (statistics, total) = jax.grad(mean_loss, has_aux=True)(state.parameters)
-        updates, moments = optimiser(rate, decay).update(
-            gradients, state.optimiser, state.parameters
-        )
-        state = State(optax.apply_updates(state.parameters, updates), statistics, moments)
-        return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
 
     def run_chunk(
         state: State, resident: Any, chunk: Chunk, rates: Array, place: Array
     ) -> tuple[State, Array]:
-        seed, first_step, steps = place
+        seed, steps_before, steps = place
 
         def advance(i: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
             batch = jax.tree.map(lambda array: array[i], chunk)
             batch = batch._replace(inputs=prepare(resident, batch.inputs))
-            key = jax.random.fold_in(jax.random.key(seed), first_step + i)
+            key = jax.random.fold_in(jax.random.key(seed), steps_before + i)
             state, total = step(carry[0], batch, rates[i], key)
             return state, carry[1] + total
 

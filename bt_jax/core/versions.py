@@ -1,6 +1,7 @@
 """The versions that a run or benchmark records."""
 
 import importlib.metadata
+import itertools
 import platform
 from collections.abc import Iterable
 
@@ -10,6 +11,6 @@ def installed_versions(libraries: Iterable[str]) -> dict[str, str]:
     found = {
         name: one.version
         for name in libraries
-        for one in importlib.metadata.distributions(name=name)
+        for one in itertools.islice(importlib.metadata.distributions(name=name), 1)
     }
     return {"python": platform.python_version(), **found}

@@ -26,5 +26,9 @@ class View:
         return _resize(heat.astype(np.float32), *shape)
 
 
+THUMBNAIL = View(64)  # For finding copies, and for judging whether a picture is familiar.
+Thumbnails = UInt8[np.ndarray, "image 64 64"]
+
+
 def _resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))

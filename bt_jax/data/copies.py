@@ -8,11 +8,9 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from bt_jax.core.progress import progress
-from bt_jax.core.views import View
+from bt_jax.core.views import Thumbnails
 from bt_jax.data import overlay, signatures
-from bt_jax.data.signatures import Signatures, Thumbnails
-
-THUMBNAIL = View(signatures.SIZE)
+from bt_jax.data.signatures import Signatures
 
 # Similarities of signatures. docs/leakage.md has the measurements behind them.
 SAME = 0.99

@@ -7,9 +7,9 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
+from bt_jax.core.views import Thumbnails
 from bt_jax.data import copies, overlay, signatures
 from bt_jax.data.copies import Pairs, connect
-from bt_jax.data.signatures import Thumbnails
 
 # Chains of look-alikes run from one patient into the next, so the groups that they grow are
 # limited: to a share of a class's pictures, and for faint links also to about one patient's scans.

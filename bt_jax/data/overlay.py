@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from bt_jax.data.signatures import BATCH, SIZE, Thumbnails, blur, centred, unit
+from bt_jax.core.views import Thumbnails
+from bt_jax.data.signatures import BATCH, SIZE, blur, centred, unit
 
 
 def cropped_to_head(thumbnails: Thumbnails) -> Thumbnails:

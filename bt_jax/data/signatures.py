@@ -3,10 +3,12 @@
 from functools import cache
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, Int
 from scipy import fft, ndimage
 
-SIZE = 64
+from bt_jax.core.views import THUMBNAIL, Thumbnails
+
+SIZE = THUMBNAIL.size
 N_TURNS = 8
 _FREQUENCIES = 32  # Finer detail than this is mostly what resizing and recompression change.
 _CONTRAST_FLOOR = 0.1  # Of the image's standard deviation. It keeps noise in flat areas small.
@@ -15,7 +17,6 @@ BATCH = 64  # Images whose floats fit in the cache.
 _IDENTITY = np.eye(SIZE, dtype=np.float32)
 _COSINES = fft.dct(_IDENTITY, axis=0, norm="ortho")[:_FREQUENCIES]
 
-Thumbnails = UInt8[np.ndarray, "image 64 64"]
 Signatures = Float[np.ndarray, "image 2 2 16 16"]
 
 

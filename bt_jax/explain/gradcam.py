@@ -48,9 +48,10 @@ def slopes_from_shap(
 
 
 def spread_cells(
-    cells: Float[np.ndarray, "cell cell"], centres: Float[np.ndarray, " cell"], size: int
-) -> Float[np.ndarray, "size size"]:
+    cells: Float[np.ndarray, "*image cell cell"], centres: Float[np.ndarray, " cell"], size: int
+) -> Float[np.ndarray, "*image size size"]:
     """The map in the view's pixels. It fades out past the outermost cells' centres."""
     stride = centres[1] - centres[0] if len(centres) > 1 else size
-    weights = np.maximum(1 - np.abs(np.arange(size)[:, None] - centres) / stride, 0)
+    distances = np.abs(np.arange(size)[:, None] - centres)
+    weights = np.maximum(1 - distances / stride, 0, dtype=np.float32)
     return weights @ cells @ weights.T

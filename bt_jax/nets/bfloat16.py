@@ -31,7 +31,7 @@ def convolve(
     # Whole blocks of a stride each way are cut into windows much faster than single pixels.
     blocks = x.reshape(n, rows, stride, rows, stride, -1).swapaxes(2, 3)
     if side > 1:
-        blocks = _pin(_pin(blocks).reshape(n, rows, rows, -1))
+        blocks = pin(pin(blocks).reshape(n, rows, rows, -1))
     matrix = kernel.reshape(side, stride, side, stride, -1, outputs).swapaxes(1, 2)
     return _project(blocks, matrix.reshape(-1, outputs), side)
 
@@ -50,9 +50,9 @@ def _in_place_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Arr
     # The gradient's patches serve both results, so the input's need not be kept.
     x, kernel = saved
     side = len(kernel)
-    patches = _patches(_bits(gradient), side)
+    patches = _patches(as_bits(gradient), side)
     to_kernel = _outer(x, patches).reshape(x.shape[-1], side, side, -1).transpose(1, 2, 0, 3)
-    return _product(patches, kernel[::-1, ::-1].mT), _pin(to_kernel[::-1, ::-1])
+    return _product(patches, kernel[::-1, ::-1].mT), pin(to_kernel[::-1, ::-1])
 
 
 _convolve_in_place.defvjp(_in_place_forward, _in_place_backward)
@@ -65,7 +65,7 @@ def _project(blocks: Array, matrix: Array, side: int) -> Array:
 
 
 def _project_forward(blocks: Array, matrix: Array, side: int) -> tuple[Array, tuple[Array, ...]]:
-    patches = _floats(_windows(_round(blocks), side) if side > 1 else _bits(blocks))
+    patches = as_floats(_windows(_round(blocks), side) if side > 1 else as_bits(blocks))
     matrix = _round(matrix)
     return _product(patches, matrix), (blocks, patches, matrix)
 
@@ -73,19 +73,19 @@ def _project_forward(blocks: Array, matrix: Array, side: int) -> tuple[Array, tu
 def _project_backward(side: int, saved: tuple[Array, ...], gradient: Array) -> tuple[Array, Array]:
     blocks, patches, matrix = saved
     gradient = _round(gradient)
-    to_blocks = _product(_floats(gradient), matrix.T).reshape(patches.shape)
+    to_blocks = _product(as_floats(gradient), matrix.T).reshape(patches.shape)
     if side > 1:
         (to_blocks,) = jax.vjp(functools.partial(_windows, side=side), blocks)[1](to_blocks)
-    return to_blocks, _pin(_outer(gradient, patches).T)
+    return to_blocks, pin(_outer(gradient, patches).T)
 
 
 _project.defvjp(_project_forward, _project_backward)
 
 
 def _product(patches: Float[Array, "image h h ..."], kernel: UInt16[Array, "... k"]) -> Array:
-    matrix = _floats(kernel).reshape(-1, kernel.shape[-1])
+    matrix = as_floats(kernel).reshape(-1, kernel.shape[-1])
     flat = jnp.matmul(patches.reshape(-1, len(matrix)), matrix, preferred_element_type=jnp.float32)
-    return _pin(flat).reshape(*patches.shape[:3], -1)
+    return pin(flat).reshape(*patches.shape[:3], -1)
 
 
 def _outer(x: UInt16[Array, "image h h c"], patches: Float[Array, "image h h ..."]) -> Array:
@@ -95,13 +95,13 @@ def _outer(x: UInt16[Array, "image h h c"], patches: Float[Array, "image h h ...
     n_groups = math.gcd(n_cells, wanted)
     shape = (n_groups, n_cells // n_groups, -1)
     # As a change of layout, a transpose goes to a fast routine, and not into a scalar loop.
-    left = _floats(_pin(_pin(x.reshape(shape)), order=(0, 2, 1)).mT)
+    left = as_floats(pin(pin(x.reshape(shape)), order=(0, 2, 1)).mT)
     by_group = jnp.matmul(left, patches.reshape(shape), preferred_element_type=jnp.float32)
-    return _pin(functools.reduce(jnp.add, _pin(by_group)))  # XLA's sum over a first axis is slow.
+    return pin(functools.reduce(jnp.add, pin(by_group)))  # XLA's sum over a first axis is slow.
 
 
 def _patches(x: UInt16[Array, "image h h c"], side: int) -> Float[Array, "image h h side side c"]:
-    return _floats(_windows(_pin(_pad(x, side // 2)), side))
+    return as_floats(_windows(pin(_pad(x, side // 2)), side))
 
 
 def _windows(x: Array, side: int) -> Array:
@@ -116,18 +116,18 @@ def _pad(x: Array, width: int) -> Array:
 
 
 def _round(x: Array) -> Array:
-    return _pin(_bits(x))
+    return pin(as_bits(x))
 
 
-def _bits(x: Array) -> Array:
+def as_bits(x: Array) -> Array:
     return jax.lax.bitcast_convert_type(x.astype(jnp.bfloat16), jnp.uint16)
 
 
-def _floats(bits: Array) -> Array:
-    return _pin(jax.lax.bitcast_convert_type(bits, jnp.bfloat16))
+def as_floats(bits: Array) -> Array:
+    return pin(jax.lax.bitcast_convert_type(bits, jnp.bfloat16))
 
 
-def _pin(x: Array, order: tuple[int, ...] = ()) -> Array:
+def pin(x: Array, order: tuple[int, ...] = ()) -> Array:
     """Has `x` written out, by default in rows. Fused with a reshape, its loop would be scalar."""
     layout = Layout(order or tuple(range(x.ndim)))
     return jax.lax.optimization_barrier(with_layout_constraint(x, layout))

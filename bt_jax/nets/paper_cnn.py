@@ -11,6 +11,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
+from bt_jax.core.affine import Affine
 from bt_jax.core.errors import UserError
 from bt_jax.nets import convolution, winograd
 from bt_jax.nets.dropout import draw_seeds, dropout
@@ -27,6 +28,7 @@ class PaperCNN(nnx.Module):
     """Takes pixels from 0 to 255. Given a key, it is in training: dropout is on."""
 
     TAPS = ("dense", "conv")
+    CPU_BATCH = 256  # In inference. The dense matrix is read once for each batch.
 
     def __init__(
         self,
@@ -36,7 +38,7 @@ class PaperCNN(nnx.Module):
         dense_dropout: float = 0.5,
         standardise: bool = False,
         *,
-        rngs: nnx.Rngs,
+        seed: int,
     ) -> None:
         if size < FIELD:
             raise UserError(f"The CNN needs images of {FIELD} pixels or more, not {size}.")
@@ -44,13 +46,10 @@ class PaperCNN(nnx.Module):
         self.conv_dropout, self.dense_dropout = conv_dropout, dense_dropout
         self.standardise = standardise
         self.platform = devices.platform()
-        keras_default: dict[str, Any] = {"kernel_init": nnx.initializers.glorot_uniform()}
-        self.convs = nnx.List(
-            nnx.Conv(*pair, (3, 3), padding="VALID", rngs=rngs, **keras_default)
-            for pair in itertools.pairwise(CHANNELS)
-        )
+        rng = np.random.default_rng(seed)
+        self.convs = nnx.List(Affine((3, 3, *pair), rng) for pair in itertools.pairwise(CHANNELS))
         self.denses = nnx.List(
-            nnx.Linear(*pair, rngs=rngs, **keras_default)
+            Affine(pair, rng)
             for pair in itertools.pairwise((self.cells**2 * CHANNELS[-1], *HIDDEN, n_classes))
         )
 
@@ -68,33 +67,22 @@ class PaperCNN(nnx.Module):
     ) -> Float[Array, "image cell cell channel"]:
         # Pooling drops odd rows and columns, so the last pixels never reach the output.
         seen = FIELD + STRIDE * (self.cells - 1)
-        x = images[:, :seen, :seen].astype(jnp.float32) / 255
-        if self.standardise:
-            x = jax.nn.standardize(x, axis=(1, 2), epsilon=1e-4)
-        rate = 0.0 if seeds is None else self.conv_dropout
-        kernels: list[Any] = [conv.kernel[...] for conv in self.convs]
-        biases = [conv.bias[...] for conv in self.convs]  # type: ignore[index]
+        images = images[:, :seen, :seen]
+        layers: list[Any] = [(conv.kernel[...], conv.bias[...]) for conv in self.convs]
+        if self.platform != "cpu":
+            # Only training gives up precision for speed, so that predictions match a CPU's.
+            dtype = jnp.float32 if seeds is None else jnp.bfloat16
+            layers, x = jax.tree.map(lambda a: a.astype(dtype), (layers, self._scaled(images)))
+            return self._blocks([convolution.direct] * len(layers), layers, x[..., None], seeds)
 
-        def blocks(layers: Any, convolvers: Any, x: Array, seeds: Array | None) -> Array:
-            for i, ((kernel, bias), convolve) in enumerate(zip(layers, convolvers, strict=True)):
-                seed = None if seeds is None else seeds[..., i, :]
-                x = relu_pool_dropout(convolve(x, kernel), bias, seed, rate)
-            return x
-
-        if self.platform == "cpu":
-            kernels[1:] = map(winograd.transform_kernel, kernels[1:])
+        def of_one(layers: Any, image: Array, seeds: Array | None = None) -> Array:
             convolvers = [convolution.of_pixels, winograd.convolve, winograd.convolve]
-            return devices.map_images(
-                lambda layers, image: blocks(layers, convolvers, *image),
-                list(zip(kernels, biases, strict=True)),
-                (x, seeds),
-            )
-        # Only training gives up precision for speed, so that predictions match a CPU's.
-        dtype = jnp.float32 if seeds is None else jnp.bfloat16
-        layers, x = jax.tree.map(
-            lambda array: array.astype(dtype), (list(zip(kernels, biases, strict=True)), x)
-        )
-        return blocks(layers, [convolution.direct] * len(kernels), x[..., None], seeds)
+            return self._blocks(convolvers, layers, self._scaled(image), seeds)
+
+        layers[1:] = [(winograd.transform_kernel(kernel), bias) for kernel, bias in layers[1:]]
+        if seeds is None:
+            return devices.map_new_images(of_one, layers, images)
+        return devices.map_images(lambda own, pair: of_one(own, *pair), layers, (images, seeds))
 
     def head(
         self, maps: Float[Array, "image cell cell channel"], seeds: Array | None = None
@@ -102,8 +90,8 @@ class PaperCNN(nnx.Module):
         """The logits, and the features at each of `TAPS`."""
         x = flat = maps.reshape(len(maps), -1)
         first, second, last = self.denses
-        hidden: list[Any] = [functools.partial(wide_linear, first), second]
-        for i, layer in enumerate(hidden):
+        wide: Any = first if seeds is None else functools.partial(wide_linear, first)
+        for i, layer in enumerate([wide, second]):
             drive = layer(x)
             x = dropout(nnx.relu(drive), None if seeds is None else seeds[:, i], self.dense_dropout)
         # The tap has x's values and the drive's gradient. A classifier may decide by a feature
@@ -117,3 +105,13 @@ class PaperCNN(nnx.Module):
 
     def tap_widths(self) -> dict[str, int]:
         return {"dense": HIDDEN[-1], "conv": self.cells**2 * CHANNELS[-1]}
+
+    def _scaled(self, images: Array) -> Array:
+        x = images.astype(jnp.float32) / 255
+        return jax.nn.standardize(x, axis=(-2, -1), epsilon=1e-4) if self.standardise else x
+
+    def _blocks(self, convolvers: Any, layers: Any, x: Array, seeds: Array | None) -> Array:
+        for i, (convolve, (kernel, bias)) in enumerate(zip(convolvers, layers, strict=True)):
+            seed, rate = (None, 0.0) if seeds is None else (seeds[..., i, :], self.conv_dropout)
+            x = relu_pool_dropout(convolve(x, kernel), bias, seed, rate)
+        return x

@@ -39,19 +39,24 @@ def _forward(windows: Array, bias: Array, seed: Array | None, rate: float) -> tu
     peak = functools.reduce(jnp.maximum, (_mark(one, i) for i, one in enumerate(windows)))
     output = _activate(peak, bias, seed, rate)
     marked = jnp.where(output == 0, 0, _mark(output, _corner(peak)))
-    marked = jax.lax.optimization_barrier(marked)  # Or each reader would convolve it again.
+    marked = _stored(marked)
     return marked.astype(windows.dtype), marked
 
 
 def _backward(rate: float, marked: Array, gradient: Array) -> tuple[Array, Array, None]:
-    alive = jax.lax.optimization_barrier(jnp.where(marked == 0, 0, gradient * (1 / (1 - rate))))
+    alive = _stored(jnp.where(marked == 0, 0, gradient * (1 / (1 - rate))))
     # Flat, because XLA vectorises a short last axis badly here.
     windows = jnp.where(_corner(marked).ravel() == jnp.arange(4)[:, None], alive.ravel(), 0)
-    windows = jax.lax.optimization_barrier(windows).reshape(4, *alive.shape)
+    windows = _stored(windows).reshape(4, *alive.shape)
     return windows, alive.sum(range(alive.ndim - 1)), None
 
 
 relu_pool_dropout.defvjp(_forward, _backward)
+
+
+def _stored(x: Array) -> Array:
+    """Keeps a CPU from fusing the work for `x` into each loop that reads it."""
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
 
 
 def _mark(values: Array, corner: Array | int) -> Array:

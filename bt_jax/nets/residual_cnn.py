@@ -49,6 +49,8 @@ class Layer(nnx.Module):
 class ResidualCNN(nnx.Module):
     """Takes pixels from 0 to 255. With `mirror`, a prediction also sees them left to right."""
 
+    CPU_BATCH = 32  # In inference.
+
     def __init__(
         self,
         n_classes: int,

@@ -1,18 +1,18 @@
-"""A dense layer whose matrix is far larger than its batch, so that moving it is the cost."""
+"""Training a dense layer whose matrix is far larger than its batch, so moving it is the cost."""
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
+from bt_jax.core.affine import Affine
 
 
-def wide_linear(layer: nnx.Linear, x: Float[Array, "image in"]) -> Float[Array, "image out"]:
+def wide_linear(layer: Affine, x: Float[Array, "image in"]) -> Float[Array, "image out"]:
     # Each device takes some inputs of every image, and so needs only its own rows of the matrix.
     if x.shape[1] % devices.mesh().size == 0:
         x = jax.lax.with_sharding_constraint(x, devices.sharded(1))
-    return _product(x, layer.kernel[...]) + layer.bias[...]  # type: ignore[index]
+    return _product(x, layer.kernel[...]) + layer.bias[...]
 
 
 @jax.custom_vjp

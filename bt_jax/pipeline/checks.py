@@ -4,6 +4,7 @@ from ml_collections import ConfigDict
 
 from bt_jax.classifiers.catalogue import CLASSIFIERS
 from bt_jax.core.errors import UserError
+from bt_jax.data import splits
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
 from bt_jax.pipeline.extractors import KINDS, extractor_kind, logit_columns
@@ -11,6 +12,11 @@ from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_names, check_
 
 _RANGES = {
     "seed": (0, 2**31 - 1),
+    "data.split_seed": (0, 2**63 - 1),
+    "data.test_fraction": (0.001, BELOW_ONE),
+    "data.validation_fraction": (0.001, BELOW_ONE),
+    "data.n_folds": (2, 10_000),
+    "data.n_repeats": (1, 10_000),
     "data.n_phantoms": (64, 1_000_000),
     "classifier.n_folds": (2, 100),
     "trust.coverage": (0.5, BELOW_ONE),
@@ -21,7 +27,7 @@ _RANGES = {
 
 def check_config(config: ConfigDict) -> None:
     check_ranges(config, _RANGES)
-    check_choices(config, {"selection.name": ("none", "igwo")})
+    check_choices(config, {"data.split": splits.KINDS, "selection.name": ("none", "igwo")})
     extractors = names_in(config.extractors)
     check_names("extractors", extractors, KINDS)
     members = [member.partition(":")[0] for member in names_in(config.classifier.members)]

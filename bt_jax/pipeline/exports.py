@@ -8,7 +8,7 @@ import numpy as np
 from bt_jax import runs
 from bt_jax.core.atomic import atomic
 from bt_jax.core.tables import write_row_table
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.splits import Partition, Split
 from bt_jax.pipeline.extractors import feature_columns
 from bt_jax.pipeline.fitting import Fit

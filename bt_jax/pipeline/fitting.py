@@ -1,6 +1,7 @@
 """Fits a config's parts, one after another, on rows that are not for testing."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.splits import Partition, reserve_groups
 from bt_jax.evaluation.calibration import fit_temperature, temper
 from bt_jax.evaluation.conformal import fit_threshold, groups_needed
@@ -44,10 +45,11 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     tuning = np.setdiff1d(training.partition.validation, reserved)
     partition = replace(training.partition, validation=tuning)
     training = replace(training, partition=partition)
-    extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
-    names = [name for extractor in extractors for name in extractor.names]
     labels, groups = study.dataset.labels, study.groups.group
     rows = seen = np.union1d(partition.train, partition.validation)
+    familiarity = ThreadPoolExecutor(1).submit(_familiarity, study, seen)  # While XLA compiles.
+    extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
+    names = [name for extractor in extractors for name in extractor.names]
     learned = any(extractor.learns for extractor in extractors)
     reads_logits_alone = (config.classifier.members, config.selection.name) == ("softmax", "none")
     if only_to_score and learned and reads_logits_alone:
@@ -103,7 +105,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
             coverage=config.trust.coverage,
             threshold=threshold,
             n_groups=len(np.unique(groups[reserved])),
-            familiarity=_familiarity(study, seen),
+            familiarity=familiarity.result(),
         )
     model = Model(
         classes=study.dataset.classes,

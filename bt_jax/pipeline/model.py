@@ -11,8 +11,7 @@ from jaxtyping import Bool, Float, UInt8
 
 from bt_jax.classifiers.vote import WeightedVote
 from bt_jax.core.errors import UserError
-from bt_jax.core.views import View
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL, View
 from bt_jax.data.readers import Slice, from_array, read_slices
 from bt_jax.data.sources import find_rows
 from bt_jax.pipeline.attribution import DEFAULT_METHOD, Attribution, Attributor, map_method

@@ -12,9 +12,8 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.stopwatch import Stopwatch
 from bt_jax.core.store import Store, cache_folder, code_key, stage_key
 from bt_jax.core.types import Dataset
-from bt_jax.core.views import View
+from bt_jax.core.views import THUMBNAIL, View
 from bt_jax.data import phantoms
-from bt_jax.data.copies import THUMBNAIL
 from bt_jax.data.decoding import Decoded, content_key, decode_masks
 from bt_jax.data.groups import Groups, find_groups
 from bt_jax.data.labelled import read_labelled

@@ -143,8 +143,9 @@ def test_of_a_wide_table_the_trees_read_the_telling_columns(tmp_path):
     assert np.abs(model.shap_values(table, Y)).sum(0).argmax() == 2500
 
 
-def test_shap_values_are_shapleys_by_enumeration():
-    model, row = BoostedTrees(2, max_depth=3).fit(X[:, :3], Y), np.float32(X[0, :3])
+@pytest.mark.parametrize(("n_classes", "target"), [(3, 2), (2, 0), (2, 1)])
+def test_shap_values_are_shapleys_by_enumeration(n_classes, target):
+    model, row = BoostedTrees(2, max_depth=3).fit(X[:, :3], Y % n_classes), np.float32(X[0, :3])
     trees = list(map(json.loads, model.booster_.get_dump(with_stats=True, dump_format="json")))
 
     def expectation(node, known):
@@ -157,15 +158,18 @@ def test_shap_values_are_shapleys_by_enumeration():
         return sum(one["cover"] * expectation(one, known) for one in children) / node["cover"]
 
     def worth(known):
-        margins = np.reshape([expectation(tree, known) for tree in trees], (-1, 3)).sum(0)
-        return margins[2] - margins.mean()
+        margins = np.reshape([expectation(tree, known) for tree in trees], (2, -1)).sum(0)
+        margins = np.pad(margins, (n_classes - len(margins), 0))  # Of two, the first's is 0.
+        return margins[target] - margins.mean()
 
     expected = np.zeros(3)
     for order in itertools.permutations(range(3)):
         for place, feature in enumerate(order):
             gain = worth(order[: place + 1]) - worth(order[:place])
             expected[feature] += gain / math.factorial(3)
-    np.testing.assert_allclose(model.shap_values(row[None], np.array([2]))[0], expected, atol=1e-5)
+    shap = model.shap_values(row[None], np.array([target]))[0]
+    assert shap.any()
+    np.testing.assert_allclose(shap, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -111,7 +111,7 @@ folder, devices = Path(sys.argv[1]), sys.argv[2]
 images, labels = draw_slices(17, 64, 0)
 feed = device_feed(Plan(images, labels, Augmentation(10), 7, 0))
 for name, network, loss, optimiser in [
-    ("paper", PaperCNN(4, 64, rngs=nnx.Rngs(0)), cross_entropy, "adamw"),
+    ("paper", PaperCNN(4, 64, seed=0), cross_entropy, "adamw"),
     ("residual", ResidualCNN(4, 64, seed=0), objective, "muon"),
 ]:
     recipe, first, ran = Recipe(2, 1e-4, optimiser=optimiser), First(folder / name), []

@@ -6,7 +6,7 @@ import skimage.data
 from PIL import Image, ImageOps
 
 from bt_jax.core.types import Row
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.decoding import decode
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.data.readers import from_array

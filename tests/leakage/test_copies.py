@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data import copies, signatures
-from bt_jax.data.copies import THUMBNAIL, find_relatives
+from bt_jax.data.copies import find_relatives
 from bt_jax.data.groups import find_groups
 
 

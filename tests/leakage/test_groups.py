@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bt_jax.data.copies import THUMBNAIL
+from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.groups import find_groups
 
 

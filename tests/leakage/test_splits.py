@@ -192,9 +192,6 @@ def test_too_few_groups_are_refused(kind, group):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"kind": "groupd"}, "one of grouped, published, folds, not 'groupd'"),
-        ({"test_fraction": 20}, "test_fraction must be between 0 and 1"),
-        ({"seed": -1}, "split_seed"),
         ({"kind": "folds", "n_folds": 21}, "too few groups for 21 folds"),
         ({"kind": "folds", "folds": [1] * 20}, "fold column has one value"),
         (

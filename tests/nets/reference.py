@@ -1,4 +1,4 @@
-"""Paper A's network as Flax's own layers compute it, with none of the tuned pieces."""
+"""Paper A's network in plain operations, with none of the tuned pieces."""
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,11 @@ def plain_logits(network, images, key=None):
     # The masks are laid over the cells that reach the output, so the rest are cut off first.
     for layer, conv in enumerate(network.convs):
         side = (network.cells + 2) * 2 ** (2 - layer) - 2
-        x = nnx.max_pool(nnx.relu(conv(x)), (2, 2), (2, 2))[:, :side, :side]
+        x = jax.lax.conv(
+            x.transpose(0, 3, 1, 2), conv.kernel[...].transpose(3, 2, 0, 1), (1, 1), "VALID"
+        )
+        x = nnx.relu(x.transpose(0, 2, 3, 1) + conv.bias[...])
+        x = nnx.max_pool(x, (2, 2), (2, 2))[:, :side, :side]
         x = drop(x, layer, network.conv_dropout)
     x = x.reshape(len(x), -1)
     for layer, dense in enumerate(network.denses[:2], 3):
@@ -42,7 +46,7 @@ def with_biases(network):
     """Biases start at 0, where a mistake in handling them would not show."""
     rng = np.random.default_rng(0)
     for layer in [*network.convs, *network.denses]:
-        layer.bias[...] = jnp.float32(rng.normal(0, 0.03, layer.bias.shape))
+        layer.bias = nnx.Param(jnp.float32(rng.normal(0, 0.03, layer.bias.shape)))
     return network
 
 

@@ -12,13 +12,13 @@ from tests.nets.reference import logits_and_gradients, plain_logits, relative_er
 
 
 def network_for(platform, size):
-    network = with_biases(PaperCNN(4, size, rngs=nnx.Rngs(0)))
+    network = with_biases(PaperCNN(4, size, seed=0))
     network.platform = platform
     return network
 
 
 def test_it_has_the_papers_number_of_parameters():
-    network = nnx.eval_shape(lambda: PaperCNN(4, rngs=nnx.Rngs(0)))
+    network = nnx.eval_shape(lambda: PaperCNN(4, seed=0))
     assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network))) == 6_548_868
 
 
@@ -50,14 +50,16 @@ def test_the_gpu_path_leaves_convolutions_to_cudnn():
     traced = jax.jit(jax.grad(loss)).trace(weights, jnp.zeros((8, 48, 48)), jax.random.key(0))
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert program.count("stablehlo.convolution") >= 6
-    assert "stablehlo.while" not in program
+    assert "stablehlo.while" not in program and "optimization_barrier" not in program
 
 
 def test_an_image_gets_the_same_answer_alone_as_in_a_batch():
-    inference = Inference(with_biases(PaperCNN(4, 48, rngs=nnx.Rngs(0))), ("dense", "logits"))
+    inference = Inference(with_biases(PaperCNN(4, 48, seed=0)), ("dense", "logits"))
     images = draw_slices(37, 48, 0)[0]
+    images[18], images[36] = images[17], images[17]  # A repeat, which a CPU does not compute.
     together = inference.outputs(images)
-    for i in (0, 17, 36):
+    assert len(np.unique(together, axis=0)) == 35
+    for i in (0, 17, 18, 36):
         np.testing.assert_array_equal(inference.outputs(images[i : i + 1])[0], together[i])
 
 

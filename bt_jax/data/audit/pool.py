@@ -9,11 +9,11 @@ from jaxtyping import Bool, Int
 
 from bt_jax.core.store import Store
 from bt_jax.core.types import Dataset, Row
+from bt_jax.core.views import THUMBNAIL, Thumbnails
 from bt_jax.data.class_names import class_key
-from bt_jax.data.copies import THUMBNAIL, Pairs
+from bt_jax.data.copies import Pairs
 from bt_jax.data.groups import Groups, group_pairs, join_patients, match
 from bt_jax.data.labelled import read_labelled
-from bt_jax.data.signatures import Thumbnails
 
 
 @dataclass(frozen=True)

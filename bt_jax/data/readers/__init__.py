@@ -67,14 +67,11 @@ def from_array(array: np.ndarray) -> Slice:
 
 def file_digest(path: str) -> str:
     """A digest of a file's bytes, or nothing if they cannot be read."""
-    digest = hashlib.sha256()
     try:
         with explained(path), open_file(path) as stream:
-            while block := stream.read(2**18):
-                digest.update(block)
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
     except UserError:
         return ""
-    return digest.hexdigest()
 
 
 def read_stack(path: str, *, masks: bool = False) -> Sequence[np.ndarray]:

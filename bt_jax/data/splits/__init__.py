@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool
 
-from bt_jax.core.errors import UserError
 from bt_jax.core.types import Dataset
 from bt_jax.data.groups import Groups
 from bt_jax.data.splits.partition import Partition, find_leaks, given_partition, reserve_groups
@@ -37,17 +36,6 @@ def make_split(
     n_repeats: int = 1,
 ) -> Split:
     """Splits the rows. `validation_fraction` is a share of those that are not for testing."""
-    share = "between 0 and 1"
-    for name, value, is_valid, wanted in (
-        ("split", kind, kind in KINDS, f"one of {', '.join(KINDS)}"),
-        ("split_seed", seed, seed >= 0, "0 or more"),
-        ("test_fraction", test_fraction, 0 < test_fraction < 1, share),
-        ("validation_fraction", validation_fraction, 0 < validation_fraction < 1, share),
-        ("n_folds", n_folds, n_folds >= 2, "2 or more"),
-        ("n_repeats", n_repeats, n_repeats >= 1, "1 or more"),
-    ):
-        if not is_valid:
-            raise UserError(f"data.{name} must be {wanted}, not {value!r}.")
     unit = np.arange(len(dataset.rows)) if kind == "published" else groups.group
     splitter = Splitter(
         dataset, unit, test_fraction, validation_fraction, np.random.default_rng(seed)

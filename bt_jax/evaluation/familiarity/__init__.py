@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
+from bt_jax.core.views import Thumbnails
 from bt_jax.evaluation.familiarity.examples import decoys, varied
-from bt_jax.evaluation.familiarity.layout import Thumbnails, describe
+from bt_jax.evaluation.familiarity.layout import describe
 
 _N_SLICES, _N_VARIED, _N_DECOYS = 400, 800, 1200
 _N_FOLDS = 3

@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bt_jax.evaluation.familiarity.layout import SIZE, Thumbnails
+from bt_jax.core.views import Thumbnails
+from bt_jax.evaluation.familiarity.layout import SIZE
 
 _DOWN, _ACROSS = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j].astype(np.float32)
 _FREQUENCIES = np.hypot(np.fft.fftfreq(SIZE)[:, None], np.fft.rfftfreq(SIZE)).clip(1 / SIZE)

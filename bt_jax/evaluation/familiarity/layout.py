@@ -1,12 +1,12 @@
 """A few dozen numbers for how a picture is laid out: an outline, what fills it, what lies round."""
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 from scipy import ndimage
 
-SIZE = 64
-Thumbnails = UInt8[np.ndarray, "image 64 64"]
+from bt_jax.core.views import THUMBNAIL, Thumbnails
 
+SIZE = THUMBNAIL.size
 _BATCH = 128  # Images whose floats fit in the cache.
 _RADII = np.array([0.2, 0.45, 0.65, 0.8, 0.9, 1, 1.1, 1.25], np.float32)  # 1 is the outline.
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False, dtype=np.float32)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from bt_jax.nets.backbones.convnet import ConvNet
 from bt_jax.nets.backbones.windows import Maps
-from bt_jax.nets.bfloat16 import _bits, _floats, _pin
+from bt_jax.nets.bfloat16 import as_bits, as_floats, pin
 
 _ROWS = 512  # A matrix product with so many rows runs at nearly full speed.
 _PARTS = 4
@@ -42,10 +42,10 @@ def _results(network: ConvNet, images: Array, stop: int) -> list[Maps]:
 def _next_result(network: ConvNet, results: list[Maps]) -> Maps:
     step = network.steps[len(results) - 1]
     if step.op == "join" and network.products == "bfloat16":
-        return _floats(jnp.concatenate([_bits(results[i]) for i in step.inputs], axis=-1))
+        return as_floats(jnp.concatenate([as_bits(results[i]) for i in step.inputs], axis=-1))
     result = network.next_result(results)
     readers = [later for later in network.steps if len(results) in later.inputs]
     if len(readers) > 1:  # Unless it is written out, each reader computes it again.
         is_rounded = any(reader.is_product or reader.op == "join" for reader in readers)
-        return _pin(result.astype(network.products) if is_rounded else result)
+        return pin(result.astype(network.products) if is_rounded else result)
     return result

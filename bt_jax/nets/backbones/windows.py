@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
-from bt_jax.nets.bfloat16 import _bits, _floats, _pin
+from bt_jax.nets.bfloat16 import as_bits, as_floats, pin
 
 Maps = Float[Array, "image h w channel"]
 Kernel = Float[Array, "h w channel filter"]  # With one channel, it is depthwise.
@@ -58,8 +58,8 @@ def _in_bfloat16(x: Maps, kernel: Kernel, stride: int, padded: bool) -> Maps:
     if window == (1, 1):
         return _product(x[:, ::stride, ::stride], kernel)
     if channels < 4 * filters:
-        bits = _pin(_pad(_bits(x), window, padded, 0))
-        return _product(_floats(_patches(bits, window, stride)), kernel)
+        bits = pin(_pad(as_bits(x), window, padded, 0))
+        return _product(as_floats(_patches(bits, window, stride)), kernel)
     # With as few filters as DenseNet's, products are cheaper to shift than the input.
     products = _product(x, kernel.transpose(2, 0, 1, 3).reshape(channels, -1))
     shifts = _shifts(_pad(products, window, padded, 0), window, stride)
@@ -72,7 +72,7 @@ def _patches(x: Array, window: tuple[int, ...], stride: int) -> Array:
     n, height, width, channels = x.shape
     rows = np.arange(0, height - window[0] + 1, stride)[:, None] + np.arange(window[0])
     runs = jax.lax.gather(
-        _pin(x.reshape(n, height, -1)),
+        pin(x.reshape(n, height, -1)),
         np.arange(0, width - window[1] + 1, stride)[:, None] * channels,
         jax.lax.GatherDimensionNumbers((0, 1, 3), collapsed_slice_dims=(), start_index_map=(2,)),
         (n, height, window[1] * channels),
@@ -83,9 +83,9 @@ def _patches(x: Array, window: tuple[int, ...], stride: int) -> Array:
 
 def _product(patches: Float[Array, "image h w ..."], kernel: Float[Array, "... filter"]) -> Maps:
     matrix = kernel.reshape(-1, kernel.shape[-1])
-    rows = _pin(_pin(patches.astype(kernel.dtype)).reshape(-1, len(matrix)))
-    flat = _pin(jnp.matmul(rows, matrix, preferred_element_type=jnp.float32))
-    return _pin(flat.reshape(*patches.shape[:3], -1))
+    rows = pin(pin(patches.astype(kernel.dtype)).reshape(-1, len(matrix)))
+    flat = pin(jnp.matmul(rows, matrix, preferred_element_type=jnp.float32))
+    return pin(flat.reshape(*patches.shape[:3], -1))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -2,7 +2,6 @@
 
 import functools
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -50,7 +49,7 @@ class CnnExtractor:
         self.names += [f"{LOGIT}_{i}" for i in range(settings["n_classes"])]
         self.key = ""
         self.history: History = []
-        self._inference = Inference(network, (tap, "logits"))
+        self._inference = Inference(network, (tap, "logits"), network.CPU_BATCH)
 
     @classmethod
     def outline(cls, config: "ConfigDict") -> list[str]:
@@ -78,7 +77,7 @@ class CnnExtractor:
             return learning.Lesson(
                 network,
                 learning.image_feed(config, training, view),
-                lambda: Inference(network, ("logits",)).outputs(held_out),
+                lambda: Inference(network, ("logits",), network.CPU_BATCH).outputs(held_out),
                 _OBJECTIVES[config.cnn.network],
             )
 
@@ -91,10 +90,9 @@ class CnnExtractor:
     def extract(self, pixels: np.ndarray) -> Extraction:
         columns, activations = self._inference.run(pixels)
 
-        def locate(slopes: np.ndarray, average: bool) -> Iterator[np.ndarray]:
+        def locate(slopes: np.ndarray, average: bool) -> np.ndarray:
             cells = self._inference.through_head(_GRAD_CAMS[average], activations, slopes)
-            centres = self.network.cell_centres()
-            return (spread_cells(one, centres, self.view.size) for one in cells)
+            return spread_cells(cells, self.network.cell_centres(), self.view.size)
 
         return Extraction(columns, locate)
 
@@ -113,10 +111,8 @@ class CnnExtractor:
 _GRAD_CAMS = {average: functools.partial(grad_cam, average=average) for average in (False, True)}
 
 
-def _build(network: str, seed: int, **settings: Any) -> Network:
-    if network == "residual":
-        return ResidualCNN(**settings, seed=seed)
-    return PaperCNN(**settings, rngs=nnx.Rngs(seed))
+def _build(network: str, **settings: Any) -> Network:
+    return (ResidualCNN if network == "residual" else PaperCNN)(**settings)
 
 
 def _restore(settings: dict[str, Any], weights: Path) -> Network:

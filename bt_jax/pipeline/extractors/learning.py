@@ -18,9 +18,9 @@ from bt_jax.core.checkpoints import Checkpoints, load_arrays, save_arrays
 from bt_jax.core.curves import Curve, announce
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Feed
+from bt_jax.core.optimisers import OPTIMISERS
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.core.training import (
-    OPTIMISERS,
     SCHEDULES,
     History,
     Objective,

@@ -23,6 +23,7 @@ N_NEIGHBOURS = 5
 CPU_TILE, GPU_TILE = 2**22, 2**27  # Distances held at once.
 _FAR = 1e30  # The distance to a padding row. Infinity times a zero in the product would be NaN.
 _N_WIDTHS = 8
+_SPARE_ROWS = 12
 _LARGEST_TEAM = 32  # Each member adds a feature to the product.
 
 
@@ -42,8 +43,10 @@ class Folds:
 def _prepare(problem: Problem, max_size: int) -> Folds:
     budget = CPU_TILE if jax.default_backend() == "cpu" else GPU_TILE
     held_out = problem.folds == np.arange(problem.n_folds)[:, None]
-    n_train = padded_size((~held_out).sum(axis=1).max())
-    n_queries = padded_size(held_out.sum(axis=1).max())
+    # Room for a few more rows, so that folds which are a little uneven still share compiled code.
+    n_rows, sizes = padded_size(len(problem.folds) + _SPARE_ROWS), held_out.sum(axis=1)
+    n_train = padded_size(max(n_rows - n_rows // len(sizes), len(problem.folds) - sizes.min()))
+    n_queries = padded_size(max(n_rows // len(sizes), sizes.max()))
     n_tiles = -(-n_train * n_queries // budget)
     tile = padded_size(-(-n_queries // n_tiles))
 
