@@ -22,6 +22,8 @@ SPLIT = 2  # The map has this many cells along each side of a patch.
 # Scales of the lesion, its ring, the whole picture and the class token. Smaller is learned slower.
 _EMPHASIS = np.array([0.2, 0.2, 0.3, 0.07], np.float32)
 N_POOLS = len(_EMPHASIS)
+_N_GLANCES = 4
+_PEAK_GAIN = 0.3  # Maxima are large beside means.
 _BACKGROUND = -4.0  # The log odds of a lesion in a cell, before training.
 
 
@@ -37,6 +39,22 @@ class Targets(NamedTuple):
     has_mask: Bool[Array, " image"]  # A healthy picture has one: it is empty.
     has_lesion: Bool[Array, " image"]
     has_kind: Bool[Array, " image"]  # A graft has none, since a lesion's place tells its kind.
+
+
+class Neighbours(nnx.Module):
+    """What each place learns from the 3 × 3 around it. Its weights start near to a plain mean."""
+
+    def __init__(self, width: int, spread: float, rngs: nnx.Rngs) -> None:
+        self.weights = nnx.Param(spread * jax.random.normal(rngs.params(), (3, 3, width)))
+        self.mix = nnx.Linear(width, width, rngs=rngs)
+
+    def __call__(self, grid: Float[Array, "image side side width"]) -> Array:
+        side, padded = grid.shape[1], jnp.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        around: Any = sum(
+            padded[:, i : i + side, j : j + side] * (1 / 9 + 3 * self.weights[i, j])
+            for i, j in np.ndindex(3, 3)
+        )
+        return nnx.gelu(self.mix(around.reshape(-1, grid.shape[3]))).reshape(grid.shape)
 
 
 class LesionHead(nnx.Module):
@@ -55,11 +73,11 @@ class LesionHead(nnx.Module):
         self.healthy, self.rate = healthy, rate
         self.mean, self.gain = nnx.BatchStat(jnp.zeros(channels)), nnx.BatchStat(jnp.ones(channels))
         self.narrow = nnx.Linear(channels, width, rngs=rngs)
-        self.neighbours = nnx.Param(jnp.zeros((3, 3, width)))
-        self.mix = nnx.Linear(width, width, rngs=rngs)
+        self.near, self.far = Neighbours(width, 0.0, rngs), Neighbours(width, 0.1, rngs)
         zero: dict[str, Any] = {"kernel_init": nnx.initializers.zeros, "rngs": rngs}
         self.locate = nnx.Linear(width, SPLIT**2, **zero)
-        n_clues = N_POOLS * channels + width
+        self.glances = nnx.Linear(width, _N_GLANCES, use_bias=False, rngs=rngs)
+        n_clues = N_POOLS * channels + (_N_GLANCES + 2) * width
         self.combine = nnx.Linear(n_clues, 2 * width, rngs=rngs)
         self.name = nnx.Linear(n_clues + 2 * width, n_classes, **zero)
         self.threshold = nnx.Param(jnp.zeros(()))
@@ -76,18 +94,14 @@ class LesionHead(nnx.Module):
         # Standardising is folded into the small matrix, which saves a pass over the tokens.
         kernel = gain[:, None] * self.narrow.kernel[...]
         hidden = nnx.gelu(patches @ kernel + (self.narrow.bias[...] - mean @ kernel))  # type: ignore[index]
-        grid = jnp.pad(hidden.reshape(n, side, side, -1), ((0, 0), (1, 1), (1, 1), (0, 0)))
-        around = sum(
-            grid[:, i : i + side, j : j + side] * (1 / 9 + 3 * self.neighbours[i, j])
-            for i, j in np.ndindex(3, 3)
-        )
-        hidden += nnx.gelu(self.mix(jnp.reshape(around, hidden.shape)))
-        cells = self.locate(hidden) + _BACKGROUND
+        grid = hidden.reshape(n, side, side, -1)
+        grid += self.near(grid)
+        cells = self.locate(grid.reshape(hidden.shape)) + _BACKGROUND
 
         attention = nnx.softmax(nnx.log_sigmoid(cells), axis=(1, 2)).sum(2)
         pooled = jnp.hstack([jax.lax.stop_gradient(_regions(attention)) @ patches, tokens[:, :1]])
         features = ((pooled - mean) * gain * _EMPHASIS[:, None]).reshape(n, -1)
-        evidence = jnp.hstack([features, (attention[:, None] @ hidden)[:, 0]])
+        evidence = jnp.hstack([features, self._survey(grid, attention)])
         evidence = dropout(
             evidence, None if key is None else draw_seeds(key, n, 1)[:, 0], self.rate
         )
@@ -99,6 +113,23 @@ class LesionHead(nnx.Module):
         if self.healthy is not None:  # A second opinion, on lesions that the map finds faint.
             presence -= kinds[:, self.healthy]
         return Reading(cells, presence, kinds, features)
+
+    def _survey(
+        self, grid: Float[Array, "image side side width"], attention: Float[Array, "image patch"]
+    ) -> Float[Array, "image clue"]:
+        """Patches in their wider setting: under the map, where it learns to glance, and at most.
+
+        A kind shows beyond the lesion too, as in where it lies and what it presses on.
+        """
+        n, side, _, width = grid.shape
+        even = jnp.pad(grid, ((0, 0), (0, side % 2), (0, side % 2), (0, 0)))
+        blocks = even.reshape(n, -(-side // 2), 2, -1, 2, width)
+        blocks += self.far(blocks.mean((2, 4)))[:, :, None, :, None]
+        hidden = blocks.reshape(even.shape)[:, :side, :side].reshape(n, -1, width)
+        # A maximum's gradient finds its place by equality, so must not meet a recomputed copy.
+        hidden = jax.lax.optimization_barrier(hidden)
+        weights = jnp.hstack([attention[:, None], nnx.softmax(self.glances(hidden), axis=1).mT])
+        return jnp.hstack([(weights @ hidden).reshape(n, -1), _PEAK_GAIN * hidden.max(1)])
 
     def presence_in(self, cells: Float[Array, "image row column"]) -> Float[Array, " image"]:
         """The log odds of a lesion anywhere, by the map alone."""

@@ -10,7 +10,7 @@ from bt_jax.core.store import cache_folder
 from bt_jax.data.phantoms import write_phantoms
 from bt_jax.main import main
 from bt_jax.nets.weights import weights_folder
-from bt_jax.pipeline.extractors.lesion import _healthy
+from bt_jax.pipeline.extractors.lesion_classes import find_healthy
 from bt_jax.pipeline.extractors.lesion_material import Material
 from bt_jax.pipeline.study import open_study
 from tests.commands import read_csv
@@ -99,8 +99,8 @@ def test_a_class_with_outlined_lesions_is_never_guessed_healthy(manifest):
     renamed = manifest.with_name("renamed.csv")
     renamed.write_text(manifest.read_text().replace(",glioma,", ",normal IDH,"))
     study = open_study(str(renamed), [])
-    assert study.dataset.classes[_healthy(study, "")] == "notumor"
-    assert _healthy(study, "-") is None
+    assert study.dataset.classes[find_healthy(study, "")] == "notumor"
+    assert find_healthy(study, "-") is None
 
 
 def test_damaged_weights_and_parts_that_nothing_reads_are_refused(manifest, tmp_path, capsys):

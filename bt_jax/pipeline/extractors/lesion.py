@@ -18,7 +18,6 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.store import cache_folder, stage_key
 from bt_jax.core.training import History
 from bt_jax.core.views import View
-from bt_jax.data.class_names import class_key, sounds_healthy
 from bt_jax.data.heads.framing import Box
 from bt_jax.data.heads.looks import CLOSE_UP, frame, picture
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES, DINOV2
@@ -27,12 +26,13 @@ from bt_jax.nets.lesion_head import N_POOLS, LesionHead, Reading, class_logits, 
 from bt_jax.nets.tokens import TokenBank, Tokeniser
 from bt_jax.nets.weights import reading_weights, weights_folder
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning, lesion_material
+from bt_jax.pipeline.extractors.lesion_classes import find_healthy, notes_on
 from bt_jax.pipeline.limits import BELOW_ONE, check_ranges
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from bt_jax.pipeline.study import Study, Training
+    from bt_jax.pipeline.study import Training
 
 _RANGES = {
     "lesion.size": (32, 1024),
@@ -43,8 +43,6 @@ _RANGES = {
     "lesion.width": (1, 4096),
     "lesion.dropout": (0, BELOW_ONE),
 }
-_NO_CLASS = "-"
-_THUMBNAIL = 128
 _GROUP = 64  # Images whose tokens are held at once.
 _AIM_STEPS = 8  # Close-ups are aimed on a grid this fine, so that folds mostly reuse their tokens.
 
@@ -77,7 +75,7 @@ class LesionExtractor:
     @classmethod
     def fit(cls, config: "ConfigDict", training: "Training") -> Self:
         study, rows, chosen = training.study, training.partition, config.lesion
-        healthy = _healthy(study, chosen.healthy)
+        healthy = find_healthy(study, chosen.healthy)
         backbone, backbone_key = _backbone(chosen.weights, chosen.picture_size, chosen.layers)
         bank = TokenBank(
             Tokeniser(backbone, chosen.layers), cache_folder() / "tokens" / backbone_key
@@ -113,7 +111,7 @@ class LesionExtractor:
         n_kinds = len(study.dataset.classes) - (healthy is not None)
         n_outlined = material.mask[material.plain(rows.train)].any((1, 2)).sum()
         settings = {
-            "notes": _notes(study.dataset.classes, healthy, n_outlined),
+            "notes": notes_on(study.dataset.classes, healthy, n_outlined),
             "size": chosen.size,
             "layers": list(chosen.layers),
             "looks_closer": bool(material.is_close_up[looks].any()) and n_kinds > 1,
@@ -181,41 +179,6 @@ def _backbone(source: str, size: int, layers: tuple[int, ...]) -> tuple[Dinov2, 
     return backbone, stage_key(
         weights, backbone.settings, layers, Tokeniser.code_key(), devices.platform()
     )
-
-
-def _healthy(study: "Study", name: str) -> int | None:
-    """The class with no lesion: the one called `name`, or else one that sounds healthy."""
-    data = study.dataset
-
-    def is_outlined(label: int) -> bool:
-        return bool(study.masks(View(_THUMBNAIL), np.flatnonzero(data.labels == label)).any())
-
-    if name == _NO_CLASS:
-        return None
-    if name:
-        found = [i for i, one in enumerate(data.classes) if class_key(one) == class_key(name)]
-    else:
-        found = [
-            i for i, one in enumerate(data.classes) if sounds_healthy(one) and not is_outlined(i)
-        ]
-    if len(found) > 1 or (name and not found):
-        cause = f"There is no class {name!r}" if name else "More than one class sounds healthy"
-        raise UserError(
-            f"{cause}. Set --config.lesion.healthy to one of {', '.join(data.classes)}, or to "
-            f"{_NO_CLASS} if every class has a lesion."
-        )
-    return found[0] if found else None
-
-
-def _notes(classes: list[str], healthy: int | None, n_outlined: int) -> list[str]:
-    return [
-        f"The lesion map was learned from the masks of {n_outlined:,} training images."
-        if n_outlined
-        else "No training image has a mask, so the lesion map is less exact.",
-        "Every class was taken to have a lesion. If one is healthy, set lesion.healthy."
-        if healthy is None
-        else f"The class {classes[healthy]!r} was taken as healthy.",
-    ]
 
 
 def _restore_head(settings: dict[str, Any], weights: Path) -> LesionHead:
