@@ -19,7 +19,7 @@ def run(quick: bool) -> Iterator[Timing]:
     n = 32 if quick else 8192 if on_gpu else 1000
     images, _ = draw_slices(n, 128, 0)
     network = PaperCNN(4, seed=0)
-    inference = Inference(network, ("logits",), network.CPU_BATCH)
+    inference = Inference(network, ("logits",))
     classic = functools.partial(grad_cam, average=True)
 
     def maps() -> np.ndarray:

@@ -71,8 +71,12 @@ def run(quick: bool) -> Iterator[Timing]:
 
 def _paper_b(images: np.ndarray) -> Iterator[tuple[str, Kernel]]:
     settings = Settings(LEVELS, dense=False)
+
+    def describe(family: Any, _: None, share: jax.Array) -> jax.Array:
+        return family.features(share, settings)
+
     for name, family in (("GLCM", glcm), ("HOG", hog), ("LBP", lbp), ("Tamura", tamura)):
-        yield name, _shared_out(lambda _, x, f=family: f.features(x, settings), None, images)
+        yield name, _shared_out(functools.partial(describe, family), None, images)
     rng, rows = np.random.default_rng(0), np.arange(4570)
     problem = Problem.from_table(rng.random((len(rows), 84)), rows % 4, rows % 5)
     for name, fitness in (("KNN", knn), ("Naive Bayes", nb)):
@@ -122,8 +126,8 @@ def _churn(_: None, x: jax.Array) -> jax.Array:
 
 
 def _shared_out(function: Callable[[Any, Any], Any], shared: Any, batch: np.ndarray) -> Kernel:
-    placed = jax.device_put((shared, batch), (devices.sharded(None), devices.sharded(0)))
-    return functools.partial(devices.map_shares, function), *placed
+    shared, batch = jax.device_put((shared, batch), (devices.sharded(None), devices.sharded(0)))
+    return functools.partial(devices.map_shares, function), shared, batch
 
 
 def _time(kernel: Kernel) -> tuple[float, Counter[str], int]:

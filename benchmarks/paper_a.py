@@ -1,6 +1,7 @@
 """Paper A's whole job with its printed settings, cold, from JPEG files to heat maps."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks.files import write_classes
 from benchmarks.processes import run_python, scratch_folder, training_command
@@ -18,8 +19,9 @@ def run(quick: bool) -> Iterator[Timing]:
         write_classes(data / "Training", n_training, 256)
         write_classes(data / "Testing", n_testing, 256, seed=1)
         settings = {"data.path": data, "data.split": "published", "train.epochs": epochs}
-        for by, arguments in {
+        sides: dict[str, list[Any]] = {
             "bt_jax": training_command("cnn_xgb.py:paper", folder / "ours", settings),
             "Keras, f32": ["-m", "benchmarks.peers.keras_job", data, folder / "peer", epochs],
-        }.items():
+        }
+        for by, arguments in sides.items():
             yield Timing(work, by, run_python(arguments, folder / "cache").seconds)

@@ -29,13 +29,10 @@ def run(quick: bool) -> Iterator[Timing]:
             data, workdir = write_classes(folder / "data", n, 300, classes=2), folder / "run"
             settings = {"data.path": data, "data.split": split}
             flags = training_command("texture_igwo.py:paper", workdir, settings)[2:]
-            for by, arguments in {
-                "bt_jax": ["-c", _TRAIN_AND_EXPLAIN, workdir, *flags],
-                "scikit-image, scikit-learn, lime": [
-                    "-m",
-                    "benchmarks.peers.sklearn_job",
-                    data,
-                    split,
-                ],
-            }.items():
-                yield Timing(work, by, run_python(arguments, folder / "cache").seconds)
+            ours = ["-c", _TRAIN_AND_EXPLAIN, workdir, *flags]
+            yield Timing(work, "bt_jax", run_python(ours, folder / "cache").seconds)
+            for style in ("tuned", "usual"):
+                peer = ["-m", "benchmarks.peers.sklearn_job", data, split, style]
+                yield Timing(
+                    work, f"scikit-learn and lime, {style}", run_python(peer, folder).seconds
+                )

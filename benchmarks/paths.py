@@ -14,7 +14,7 @@ from benchmarks.timing import Timing
 SIDE, CLASSES = 200, 5
 _FEWEST_TO_LEARN = 64  # Images.
 _SETTINGS = {"cnn.size": 112, "texture.size": 160, "train.epochs": 1}
-_CONFIGS = ("cnn_xgb", "fast", "texture_igwo")
+_CONFIGS = ("cnn_xgb.py", "fast.py", "texture_igwo.py", "texture_igwo.py:paper")
 _CALLS = {
     "model.predict_proba": "bt_jax.load(model).predict_proba(data)",
     "model.explain": "bt_jax.load(model).explain(data)",
@@ -62,7 +62,7 @@ def _commands(model: Path, data: Path, n: int) -> dict[str, Callable[[Path], lis
         return lambda output: [*COMMAND, name, data, *flags, f"--output={output}"]
 
     def training(config: str) -> Callable[[Path], list[object]]:
-        return lambda to: [*training_command(f"{config}.py", to, _SETTINGS | {"data.path": data})]
+        return lambda to: [*training_command(config, to, _SETTINGS | {"data.path": data})]
 
     commands = {
         name: using(name, f"--workdir={model}") for name in ("predict", "explain", "evaluate")

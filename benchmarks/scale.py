@@ -7,5 +7,6 @@ from benchmarks.timing import Timing
 
 
 def run(quick: bool) -> Iterator[Timing]:
-    # `model.explain` would return 11 GB of maps. The command writes them as it goes.
-    return time_paths((1 if quick else 70_000,), warm=False, leave_out=("model.explain",))
+    # The first would return 11 GB of maps. The second's SVM takes time as the square of the rows.
+    too_large = ("model.explain", "train texture_igwo.py")
+    return time_paths((1 if quick else 70_000,), warm=False, leave_out=too_large)

@@ -1,6 +1,8 @@
-"""Paper B in scikit-learn and lime: `python -m benchmarks.peers.sklearn_job DATA SPLIT`.
+"""Paper B in scikit-learn and lime: `python -m benchmarks.peers.sklearn_job DATA SPLIT STYLE`.
 
-It finds no copies, calibrates nothing and writes no report. No subset is scored twice.
+It finds no copies, calibrates nothing and writes no report. The style "usual" leaves lime at its
+defaults, and scores subsets with `cross_val_score`. "tuned" takes the fastest settings that we
+know, and calls bare `fit` and `predict`. Neither scores a subset twice.
 """
 
 import functools
@@ -14,7 +16,7 @@ import sklearn
 from lime.lime_tabular import LimeTabularExplainer
 from scipy.special import expit
 from sklearn.feature_selection import mutual_info_classif
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
@@ -25,37 +27,33 @@ from benchmarks.peers.folders import read_classes
 from benchmarks.peers.skimage_texture import extract
 
 N_WOLVES, N_ITER = 20, 50
+_FAST_LIME = {"discretize_continuous": False, "feature_selection": "none"}
 
 
-def main(data: Path, split: str) -> None:
+def main(data: Path, split: str, tuned: bool) -> None:
     images, labels = read_classes(data)
     table, rows = extract(images).astype(np.float32), np.arange(len(labels))
     if split == "folds":
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(rows, labels):
-            narrow, predict = _fit(table, labels, train)
+            narrow, predict = _fit(table, labels, train, tuned)
             print(f"Accuracy {np.mean(predict(narrow[test]).argmax(1) == labels[test]):.1%}")
         train = test = rows
     else:
         train, test = train_test_split(rows, test_size=0.3, stratify=labels, random_state=0)
-    narrow, predict = _fit(table, labels, train)
-    explainer = LimeTabularExplainer(
-        narrow[train],
-        discretize_continuous=False,
-        sample_around_instance=True,
-        feature_selection="none",
-    )
+    narrow, predict = _fit(table, labels, train, tuned)
+    explainer = LimeTabularExplainer(narrow[train], **(_FAST_LIME if tuned else {}))
     explained = [explainer.explain_instance(row, predict, top_labels=1) for row in narrow[test]]
     print(f"Explained {len(explained)}")
 
 
 def _fit(
-    table: np.ndarray, labels: np.ndarray, train: np.ndarray
+    table: np.ndarray, labels: np.ndarray, train: np.ndarray, tuned: bool
 ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """All rows' selected features, and the vote that reads them."""
     table, y = StandardScaler().fit(table[train]).transform(table), labels[train]
     ranking = np.argsort(-mutual_info_classif(table[train], y, random_state=0))
     table = table[:, ranking[: len(ranking) // 2]]
-    table = table[:, _grey_wolves(table[train], y)]
+    table = table[:, _grey_wolves(table[train], y, tuned)]
     grid = {"n_estimators": (50, 100), "learning_rate": (0.01, 0.1)}
     searches = [
         GridSearchCV(XGBClassifier(max_depth=3, max_bin=64), grid, cv=3),
@@ -65,13 +63,16 @@ def _fit(
     return table, lambda rows: np.average([s.predict_proba(rows) for s in searches], 0, weights)
 
 
-def _grey_wolves(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _grey_wolves(table: np.ndarray, labels: np.ndarray, tuned: bool) -> np.ndarray:
     folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(table, labels))
     model, rng = KNeighborsClassifier(algorithm="brute"), np.random.default_rng(0)
 
     @functools.cache
     def cost(mask: tuple[bool, ...]) -> float:
         x = table[:, mask]
+        if not tuned:
+            errors = 1 - cross_val_score(KNeighborsClassifier(), x, labels, cv=folds)
+            return float(0.99 * errors.mean() + 0.01 * np.mean(mask))
         wrong = [np.mean(model.fit(x[a], labels[a]).predict(x[b]) != labels[b]) for a, b in folds]
         return float(0.99 * np.mean(wrong) + 0.01 * np.mean(mask))
 
@@ -87,7 +88,8 @@ def _grey_wolves(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
+    is_tuned = sys.argv[3] == "tuned"
+    sklearn.set_config(assume_finite=is_tuned, skip_parameter_validation=is_tuned)
     # Idle BLAS threads would hold up XGBoost's. The MLP warns that 20 epochs are few.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
-        main(Path(sys.argv[1]), sys.argv[2])
+        main(Path(sys.argv[1]), sys.argv[2], is_tuned)

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +45,18 @@ def run(workdir: Path, paths: list[str], output: Path, method: str, series: str 
 
     def lines() -> Iterator[list[Any]]:
         for chunk in in_chunks(progress(slices(), "Explaining", total=len(found.rows))):
+            writes = []
             for picture, one in zip(chunk, model.explain_slices(chunk, method), strict=True):
                 made = Prediction.of(waiting.popleft(), one)
                 doubts[made.doubt] += 1
-                _write(output / stems[made.row], picture.pixels, one, made.doubt)
-                yield [*columns.cells(made), stems[made.row]]
+                stem = output / stems[made.row]
+                writes.append(writers.submit(_write, stem, picture.pixels, one, made.doubt))
+                yield [*columns.cells(made), stem.name]
+            for write in writes:
+                write.result()
 
-    write_csv(output / "explanations.csv", [*columns.header(), "files"], lines())
+    with ThreadPoolExecutor() as writers:  # Compressing the pictures is most of the work.
+        write_csv(output / "explanations.csv", [*columns.header(), "files"], lines())
     print(f"Explanations: {output / 'explanations.csv'}")
     warn_of_unfamiliar(doubts["unfamiliar"])
     refuse_unread(problems)

@@ -18,13 +18,13 @@ from bt_jax.core.batching import batches, join
 
 
 class Inference:
-    """For a network with a `trunk`, and a `head` whose named `outputs` are joined as columns."""
+    """For a network with a `CPU_BATCH`, a `trunk`, and a `head` whose `outputs` become columns."""
 
-    def __init__(self, network: nnx.Module, outputs: tuple[str, ...], cpu_batch: int = 32) -> None:
+    def __init__(self, network: Any, outputs: tuple[str, ...]) -> None:
         graph, weights = nnx.split(network)
         self._static = (graph, outputs)
         self._weights = jax.device_put(weights, devices.sharded(None))
-        self._batch_size = cpu_batch if devices.platform() == "cpu" else 256
+        self._batch_size = network.CPU_BATCH if devices.platform() == "cpu" else 256
 
     def outputs(self, pixels: np.ndarray) -> Float[np.ndarray, "image column"]:
         return join([columns for columns, _ in self._forward(pixels)], len(pixels))

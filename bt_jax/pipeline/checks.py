@@ -18,6 +18,7 @@ _RANGES = {
     "data.n_folds": (2, 10_000),
     "data.n_repeats": (1, 10_000),
     "data.n_phantoms": (64, 1_000_000),
+    "selection.most_rows": (100, 2**31 - 1),
     "classifier.n_folds": (2, 100),
     "trust.coverage": (0.5, BELOW_ONE),
     "trust.conformal_groups": (0, 1_000_000),

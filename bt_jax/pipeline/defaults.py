@@ -67,7 +67,8 @@ def base_config() -> ConfigDict:
     )
     config.texture = create(size=128, families="glcm,hog,lbp,tamura", levels=32, dense=False)
     config.selection = create(
-        name="none",  # Or "igwo". The rest are IGWOSelector's: see docs/selection.md.
+        name="none",  # Or "igwo". All but the next are IGWOSelector's: see docs/selection.md.
+        most_rows=6000,  # Of more, it sees a sample: KNN's time grows with the square of the rows.
         per_family=False,
         filter="mutual_information",
         keep_fraction=0.5,

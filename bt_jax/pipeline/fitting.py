@@ -1,6 +1,5 @@
 """Fits a config's parts, one after another, on rows that are not for testing."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,8 +22,9 @@ from bt_jax.evaluation.familiarity import Familiarity
 from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import names_in
-from bt_jax.pipeline.extractors import Extractor, extractor_kind, family_of, feature_columns
+from bt_jax.pipeline.extractors import Extractor, extractor_kind
 from bt_jax.pipeline.model import CHUNK, Model
+from bt_jax.pipeline.selecting import select
 from bt_jax.pipeline.study import Study, Training
 from bt_jax.pipeline.trust import Trust
 
@@ -70,7 +70,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     kept = list(range(len(names)))
     if config.selection.name != "none":
         keys = [extractor.key for extractor in extractors]
-        record["selection"] = _select(config, study, table, names, choosing, keys)
+        record["selection"] = select(config, study, table, names, choosing, keys)
         kept = record["selection"].pop("columns")
 
     with study.stopwatch.stage("Classifier") as lap:
@@ -154,40 +154,3 @@ def _export(extractor: Extractor, study: Study, unread: np.ndarray) -> np.ndarra
     key = stage_key(extractor.key, study.decoded.key, rows, code_key("core", "data"))
     # Copied on writing, so that filling in the test rows leaves the store as it is.
     return np.load(study.store.folder("features", key, build) / "table.npy", mmap_mode="c")
-
-
-def _select(
-    config: ConfigDict,
-    study: Study,
-    table: np.ndarray,
-    names: list[str],
-    rows: np.ndarray,
-    keys: list[str],
-) -> dict[str, Any]:
-    candidates = np.array(feature_columns(names))
-    selector = parts.selector(config, [names[i] for i in candidates])
-    groups, user_code = study.groups.group[rows], selector.describe_user_code()
-    with study.stopwatch.stage("Selection") as lap:
-        lap.device = "reused from the cache"
-
-        def build(folder: Path) -> None:
-            lap.device = devices.describe()
-            selector.fit(table[np.ix_(rows, candidates)], study.dataset.labels[rows], groups)
-            columns = candidates[selector.get_support()].tolist()
-            result = {"columns": columns, "history": selector.history_}
-            (folder / "result.json").write_text(json.dumps(result))
-
-        key = stage_key(
-            [keys, study.fingerprint, rows, groups, dict(config.selection), config.seed],
-            [user_code, code_key("core", "data", "selection")],
-        )
-        result = json.loads(
-            (study.store.folder("selections", key, build) / "result.json").read_text()
-        )
-    kept = [names[i] for i in result["columns"]]
-    offered = [family_of(names[i]) for i in candidates]
-    families = {
-        family: {"kept": list(map(family_of, kept)).count(family), "of": offered.count(family)}
-        for family in dict.fromkeys(offered)
-    }
-    return {**result, "features": kept, "families": families, "user_code": user_code}

@@ -17,7 +17,7 @@ from bt_jax.selection import IGWOSelector
 
 def selector(config: ConfigDict, names: Sequence[str]) -> IGWOSelector:
     settings: dict[str, Any] = config.selection.to_dict()
-    del settings["name"]
+    del settings["name"], settings["most_rows"]
     families = list(map(family_of, names)) if settings.pop("per_family") else None
     return IGWOSelector(**settings, random_state=config.seed, families=families)
 

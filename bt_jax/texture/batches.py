@@ -12,7 +12,7 @@ from bt_jax.core.progress import progress
 from bt_jax.texture.families import FAMILIES, LEVELS, describe, feature_names
 from bt_jax.texture.pixels import Settings
 
-_CPU_BATCH_PIXELS = 2**19
+_CPU_BATCH_PIXELS = 2**17  # More is a little faster for many images, and much slower for one.
 _ACCELERATOR_BATCH_PIXELS = 2**24
 _ACCELERATOR_THREADS = 4  # Enough for copies to overlap with the work.
 

@@ -6,6 +6,8 @@ from bt_jax.nets.inference import Inference
 
 
 class Network(nnx.Module):
+    CPU_BATCH = 32
+
     def __init__(self):
         self.layer = nnx.Linear(50, 40, rngs=nnx.Rngs(0))
 

@@ -14,7 +14,7 @@ from bt_jax.core.tables import write_csv
 from bt_jax.data.phantoms import CLASSES
 from bt_jax.data.sources import load_dataset
 from bt_jax.main import main
-from bt_jax.selection import read_features
+from bt_jax.selection import IGWOSelector, read_features
 from experiments.heat_maps import score_maps
 from tests.commands import read_csv
 from tests.pipeline.settings import CNN, TEXTURE, metrics_of, probabilities, train
@@ -193,3 +193,12 @@ def test_the_default_map_finds_a_planted_spot_that_alone_tells_the_class(tmp_pat
         assert masks["chance"] == pytest.approx(14**2 / 48**2)
     tests = metrics_of(run)["explanations"]
     assert tests["deletion"]["gain"] > 0.05 and tests["random_weights"]["map_changes"]
+
+
+def test_the_selector_sees_a_sample_of_many_rows_with_every_class(manifest, tmp_path, monkeypatch):
+    seen, fit = [], IGWOSelector.fit
+    monkeypatch.setattr(IGWOSelector, "fit", lambda *args: seen.append(args[2]) or fit(*args))
+    flags = ["--config.selection.most_rows=100", "--config.selection.fitness=nb"]
+    train(TEXTURE, manifest, tmp_path, *flags, "--config.classifier.members=naive_bayes")
+    (labels,) = seen
+    assert 100 <= len(labels) <= 104 and np.bincount(labels).min() >= 20

@@ -69,7 +69,7 @@ def file_digest(path: str) -> str:
     """A digest of a file's bytes, or nothing if they cannot be read."""
     try:
         with explained(path), open_file(path) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     except UserError:
         return ""
 

@@ -49,7 +49,7 @@ class CnnExtractor:
         self.names += [f"{LOGIT}_{i}" for i in range(settings["n_classes"])]
         self.key = ""
         self.history: History = []
-        self._inference = Inference(network, (tap, "logits"), network.CPU_BATCH)
+        self._inference = Inference(network, (tap, "logits"))
 
     @classmethod
     def outline(cls, config: "ConfigDict") -> list[str]:
@@ -77,7 +77,7 @@ class CnnExtractor:
             return learning.Lesson(
                 network,
                 learning.image_feed(config, training, view),
-                lambda: Inference(network, ("logits",), network.CPU_BATCH).outputs(held_out),
+                lambda: Inference(network, ("logits",)).outputs(held_out),
                 _OBJECTIVES[config.cnn.network],
             )
 
