@@ -56,7 +56,7 @@ class Lab:
         sizes = tuple(config[name].size for name in names_in(config.extractors))
         if sizes not in self._studies:
             self._studies[sizes] = study = open_training_study(config)
-            self.notes |= dict.fromkeys([*study.dataset.notes, *study.groups.notes])
+            self.notes |= dict.fromkeys(study.notes)
         return self._studies[sizes]
 
     def partitions(

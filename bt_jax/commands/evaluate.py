@@ -44,7 +44,7 @@ def run(
     labels = np.array([model.classes.index(name) for name in found])[data.labels]
     subsets, overlap = _overlap(workdir, study)
     notes = [f"All {len(labels):,} images of the data were scored.", overlap]
-    notes += [*data.notes, *study.groups.notes]
+    notes += study.notes
     for note in notes:
         log.info(note)
     card = Scorecard(study, labels, base_config().trust.deletion_images)

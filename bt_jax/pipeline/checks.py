@@ -6,7 +6,7 @@ from bt_jax.classifiers.catalogue import CLASSIFIERS
 from bt_jax.core.errors import UserError
 from bt_jax.data import splits
 from bt_jax.pipeline import parts
-from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.config import member_kinds, names_in
 from bt_jax.pipeline.extractors import KINDS, extractor_kind, logit_columns
 from bt_jax.pipeline.limits import BELOW_ONE, check_choices, check_names, check_ranges
 
@@ -31,11 +31,11 @@ def check_config(config: ConfigDict) -> None:
     check_choices(config, {"data.split": splits.KINDS, "selection.name": ("none", "igwo")})
     extractors = names_in(config.extractors)
     check_names("extractors", extractors, KINDS)
-    members = [member.partition(":")[0] for member in names_in(config.classifier.members)]
-    check_names("classifier.members", list(dict.fromkeys(members)), CLASSIFIERS)
+    members = member_kinds(config)
+    check_names("classifier.members", members, CLASSIFIERS)
     outlines = {name: extractor_kind(name).outline(config) for name in extractors}
     names = [column for outline in outlines.values() for column in outline]
-    if set(members) == {"softmax"}:
+    if members == ["softmax"]:
         _refuse_unread(config, outlines)
     parts.check_members(parts.members(config, names, range(len(names))))
     if config.selection.name != "none":

@@ -57,6 +57,12 @@ def names_in(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def member_kinds(config: ConfigDict) -> list[str]:
+    """The kinds of classifier in the vote, each once, without the families that they read."""
+    members = names_in(config.classifier.members)
+    return list(dict.fromkeys(member.partition(":")[0] for member in members))
+
+
 def _split_spec(spec: str) -> tuple[str, str]:
     name, _, variant = spec.rpartition(":")
     return (name, variant) if name and variant.isidentifier() else (spec, "")

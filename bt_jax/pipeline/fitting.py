@@ -21,7 +21,7 @@ from bt_jax.evaluation.conformal import fit_threshold, groups_needed
 from bt_jax.evaluation.familiarity import Familiarity
 from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
-from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.config import member_kinds, names_in
 from bt_jax.pipeline.extractors import Extractor, extractor_kind
 from bt_jax.pipeline.model import CHUNK, Model
 from bt_jax.pipeline.selecting import select
@@ -51,7 +51,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
     names = [name for extractor in extractors for name in extractor.names]
     learned = any(extractor.learns for extractor in extractors)
-    reads_logits_alone = (config.classifier.members, config.selection.name) == ("softmax", "none")
+    reads_logits_alone = member_kinds(config) == ["softmax"]
     if only_to_score and learned and reads_logits_alone:
         firsts = np.unique(labels[partition.train], return_index=True)[1]  # The vote's minimum.
         rows = np.union1d(partition.train[firsts], partition.validation)

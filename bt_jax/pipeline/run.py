@@ -66,7 +66,7 @@ def read_metrics(workdir: Path) -> dict[str, Any]:
 
 def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: str) -> None:
     labels = study.dataset.labels
-    notes = [*study.dataset.notes, *study.groups.notes, *split.notes]
+    notes = [*study.notes, *split.notes]
     for note in notes:
         log.info(note)
     reserved = conformal_rows(config, study, split.final)

@@ -49,6 +49,11 @@ class Study:
         notes = tuple(saved["notes"].tolist())
         return Groups(np.array(saved["picture"]), np.array(saved["group"]), notes)
 
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the data was read and grouped."""
+        return [*self.dataset.notes, *self.groups.notes]
+
     def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:
         """The lesion masks of `rows`, under `view`. A row without one is all False."""
         masks = self.dataset.masks or [None] * len(self.dataset.rows)

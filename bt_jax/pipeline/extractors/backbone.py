@@ -21,7 +21,7 @@ from bt_jax.nets.backbones.loading import RANDOM, load_backbone
 from bt_jax.nets.backbones.network import Backbone, Classifier, Head
 from bt_jax.nets.backbones.reader import Reader
 from bt_jax.nets.dinov2 import Dinov2
-from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.config import member_kinds
 from bt_jax.pipeline.extractors import LOGIT, Extraction, learning
 from bt_jax.pipeline.extractors.backbone_maps import evidence
 from bt_jax.pipeline.extractors.backbone_reading import read, read_study
@@ -92,7 +92,7 @@ class BackboneExtractor:
             network, history = fine_tune(Classifier(backbone, head), key, config, training)
             backbone, head = network.backbone, network.head
             reader, key, _ = read_all(backbone, "tuned_readings")
-        members = [member.partition(":")[0] for member in names_in(config.classifier.members)]
+        members = member_kinds(config)
         settings = {
             "name": chosen.name,
             "size": chosen.size,

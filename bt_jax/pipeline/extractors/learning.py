@@ -139,6 +139,10 @@ def image_feed(config: "ConfigDict", training: "Training", view: View) -> Feed:
     return FEEDS[config.train.feed](plan)
 
 
+def recipe_of(config: "ConfigDict") -> Recipe:
+    return Recipe(**{k: v for k, v in config.train.items() if k not in ("batch_size", "feed")})
+
+
 def _train(lesson: Lesson, config: "ConfigDict", training: "Training", curve: Curve) -> History:
     rows = training.partition
     truth = training.study.dataset.labels[rows.validation]
@@ -160,11 +164,10 @@ def _train(lesson: Lesson, config: "ConfigDict", training: "Training", curve: Cu
         announce(curve._replace(history=history))
 
     interval = 0 if devices.platform() == "cpu" else _GPU_CHECKPOINT_SECONDS
-    recipe = Recipe(**{k: v for k, v in config.train.items() if k not in ("batch_size", "feed")})
     return train(
         lesson.network,
         lesson.feed,
-        recipe,
+        recipe_of(config),
         config.seed,
         objective=lesson.objective,
         validate=validate,

@@ -44,7 +44,7 @@ def run_sweep(
     plan = make_plan(config)
     study = open_training_study(_first_valid(plan))
     split = split_study(study, config)
-    notes = [*study.dataset.notes, *study.groups.notes, *split.notes]
+    notes = [*study.notes, *split.notes]
     for note in notes:
         log.info(note)
     settings = identity(config.to_dict())
