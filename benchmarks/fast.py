@@ -7,18 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.frameworks import time_peer
-from benchmarks.timing import Timing
+from benchmarks.timing import Timing, skipped
 from bt_jax.core import devices
 from bt_jax.core.training import train
 from bt_jax.data.augmentation import Augmentation
 from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
-from bt_jax.pipeline.extractors.learning import recipe_of
-from configs.fast import get_config
 
 
 def run(quick: bool) -> Iterator[Timing]:
+    if missing := skipped("The fast recipe", "bt_jax", "ml_collections"):
+        yield missing
+        return
+    from bt_jax.pipeline.extractors.learning import recipe_of
+    from configs.fast import get_config
+
     config = get_config()
     size, batch_size = config.cnn.size, config.train.batch_size
     augmentation, recipe = Augmentation(**config.augment), replace(recipe_of(config), epochs=4)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.files import write_classes
 from benchmarks.processes import COMMAND, run_python, scratch_folder, training_command
-from benchmarks.timing import Timing
+from benchmarks.timing import Timing, skipped
 
 SIDE, CLASSES = 200, 5
 _FEWEST_TO_LEARN = 64  # Images.
@@ -39,6 +39,9 @@ def run(quick: bool) -> Iterator[Timing]:
 def time_paths(
     counts: Sequence[int], *, warm: bool, leave_out: Sequence[str] = ()
 ) -> Iterator[Timing]:
+    if missing := skipped("Every path", "bt_jax", "tensorflow", "xgboost", "ml_collections"):
+        yield missing
+        return
     with scratch_folder() as home:
         model, seen = home / "model", write_classes(home / "seen", 512, SIDE, CLASSES, seed=1)
         run_python(

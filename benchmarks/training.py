@@ -4,6 +4,7 @@ Ours also augments, and writes a checkpoint. The peers get ready-made batches, a
 """
 
 import json
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,10 +13,12 @@ from benchmarks.frameworks import FRAMEWORKS, time_peer
 from benchmarks.processes import run_python, scratch_folder, training_command
 from benchmarks.timing import Timing, measure, skipped
 from bt_jax.core import devices
+from bt_jax.core.feeds import Feed
 from bt_jax.core.training import Recipe, train
 from bt_jax.data.augmentation import Augmentation
 from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
+from bt_jax.nets.inference import Inference
 from bt_jax.nets.paper_cnn import PaperCNN
 
 
@@ -28,6 +31,8 @@ def run(quick: bool) -> Iterator[Timing]:
         missing = skipped(work, by, "ml_collections", "xgboost", *packages)
         yield missing or _command(work, by, feed, n, epochs=2 if quick else 6)
     images, labels = draw_slices(n, 128, 0)
+    if on_gpu or quick:  # It runs on GPU hosts that lack the command's packages.
+        yield _loop(work, images, labels, images[: n // 4])
     # On a CPU, both peers are slower compiled than not.
     for framework in FRAMEWORKS:
         data = (images, labels, images[: n // 4])
@@ -55,9 +60,26 @@ def _command(work: str, by: str, feed: str, n: int, epochs: int) -> Timing:
     return Timing(work, by, seconds=seconds, compile_seconds=max(first - second, 0), items=n)
 
 
-def _fifty_epochs(images: np.ndarray, labels: np.ndarray) -> Timing:
+def _feed(images: np.ndarray, labels: np.ndarray) -> Feed:
     paper = Augmentation(rotation=20, shift=0.2, shear=0.2, zoom=0.2, flip=True)
-    feed = device_feed(Plan(images, labels, paper, batch_size=32, seed=0))
+    return device_feed(Plan(images, labels, paper, batch_size=32, seed=0))
+
+
+def _loop(work: str, images: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> Timing:
+    network, ends = PaperCNN(4, seed=0), []
+
+    def validate() -> dict[str, float]:
+        Inference(network, ("logits",)).outputs(held_out)
+        ends.append(time.perf_counter())
+        return {}
+
+    train(network, _feed(images, labels), Recipe(epochs=6), seed=0, validate=validate)
+    seconds = float(np.median(np.diff(ends)))
+    return Timing(work, "bt_jax, from Python, device feed", seconds, items=len(images))
+
+
+def _fifty_epochs(images: np.ndarray, labels: np.ndarray) -> Timing:
+    feed = _feed(images, labels)
     return measure(
         f"Training, 50 epochs of {len(images):,} images",
         "bt_jax, device feed",

@@ -105,12 +105,13 @@ def _find_header(path: Path, top: list[str], required: Sequence[str]) -> tuple[s
             cells = _clean(next(csv.reader([line], delimiter=delimiter)))
             if names := list(filter(None, cells)):
                 missing = [one for one in required if column_key(one) not in map(column_key, names)]
-                # A title is one cell, or has fewer than the header.
-                fit = (-len(missing), len(names) > 1, len(cells), -number)
-                candidates.append((fit, delimiter, number, names, missing))
+                fit = (-len(missing), len(names) > 1)  # A title is one cell.
+                candidates.append((fit, len(cells), delimiter, number, names, missing))
     if not candidates:
         raise UserError(f"{path} is empty. It needs a header, and a row for each sample.")
-    _, delimiter, number, names, missing = max(candidates)
+    # The widest line tells the delimiter, but the first is the header, or rows would be lost.
+    best, _, delimiter, *_ = max(candidates, key=lambda one: one[:2])
+    *_, number, names, missing = next(c for c in candidates if (c[0], c[2]) == (best, delimiter))
     if missing:
         raise UserError(
             f"{path} has no column named {' or '.join(map(repr, missing))}. Its header seems to "

@@ -1,6 +1,6 @@
 """Bias, ReLU, 2 × 2 max pooling and dropout as one step.
 
-Pooling commutes with bias and ReLU, so it comes first and leaves them a quarter of the work.
+Pooling commutes with ReLU, so it comes first and leaves that a quarter of the work.
 In training, the last two bits of each float32 output say which of its four inputs won. So the
 gradient needs nothing but the output, which the next layer keeps anyway.
 """
@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, UInt32
 from bt_jax.nets.dropout import survivors
 
 _CORNER_BITS = 3
+_LEAST = 1e-30  # Far above a marked zero.
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -24,20 +25,20 @@ def relu_pool_dropout(
     rate: float,
 ) -> Float[Array, "*image h w channel"]:
     """`windows` holds the four corners of each pooling window. Without a seed, `rate` is 0."""
-    return _activate(functools.reduce(jnp.maximum, windows), bias, seed, rate)
+    return _activate(functools.reduce(jnp.maximum, windows) + bias, seed, rate)
 
 
-def _activate(peak: Array, bias: Array, seed: Array | None, rate: float) -> Array:
-    drive = peak + bias
-    dead = drive <= 0  # Not `drive > 0`, which would turn a NaN into a healthy-looking zero.
+def _activate(drive: Array, seed: Array | None, rate: float) -> Array:
+    dead = drive < _LEAST  # Asked the other way, it would turn a NaN into a healthy-looking zero.
     if seed is not None:
         dead |= ~survivors(seed, drive.shape[-3:], rate)
     return jnp.where(dead, 0, drive * (1 / (1 - rate)))
 
 
 def _forward(windows: Array, bias: Array, seed: Array | None, rate: float) -> tuple[Array, Array]:
-    peak = functools.reduce(jnp.maximum, (_mark(one, i) for i, one in enumerate(windows)))
-    output = _activate(peak, bias, seed, rate)
+    # The bias goes first: a black background sums to exactly 0, on which a mark would be lost.
+    peak = functools.reduce(jnp.maximum, (_mark(one + bias, i) for i, one in enumerate(windows)))
+    output = _activate(peak, seed, rate)
     marked = jnp.where(output == 0, 0, _mark(output, _corner(peak)))
     marked = _stored(marked)
     return marked.astype(windows.dtype), marked

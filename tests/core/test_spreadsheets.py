@@ -36,6 +36,7 @@ def test_our_own_output_reads_back(tmp_path):
         (b"a,b\n", "no rows"),
         (b"PK\3\4\0\0", "not a CSV file"),
         (b"a,b\n1,2\n1,2,3\n", "line 3: 3 cells"),
+        (b"a,b\n1,2\na,b,c\n1,2,3\n", "line 3: 3 cells"),  # Two files, joined.
         (b'a,b\n1,"2\n3,4\n', "line 2: not valid CSV"),
         (b"a,A\n1,2\n", "2 columns named 'a'"),
         (b"x;y\n1;2\n", "no column named 'a'.*line 1: x, y"),

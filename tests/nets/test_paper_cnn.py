@@ -8,6 +8,7 @@ from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.dropout import draw_seeds, survivors
 from bt_jax.nets.inference import Inference
 from bt_jax.nets.paper_cnn import PaperCNN
+from bt_jax.nets.pooling import relu_pool_dropout
 from tests.nets.reference import logits_and_gradients, plain_logits, relative_error, with_biases
 
 
@@ -39,6 +40,15 @@ def test_tuned_paths_match_plain_layers(platform, size, training, tolerance):
     assert relative_error(logits, plain) < tolerance / 10
     for actual, expected in zip(gradients, plain_gradients, strict=True):
         assert relative_error(actual, expected) < tolerance
+
+
+@pytest.mark.parametrize(("bias", "expected"), [(0.1, [0, 0, 1, 0]), (0.0, [0, 0, 0, 0])])
+def test_a_black_background_can_win_a_pooling_window(bias, expected):
+    def output(windows):
+        return relu_pool_dropout(windows, jnp.float32([bias]), None, 0.0).sum()
+
+    windows = jnp.float32([-1, -1, 0, -1]).reshape(4, 1, 1, 1)
+    assert jax.jit(jax.grad(output))(windows).ravel().tolist() == expected
 
 
 def test_the_gpu_path_leaves_convolutions_to_cudnn():
