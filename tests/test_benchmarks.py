@@ -2,6 +2,12 @@ import json
 import subprocess
 import sys
 
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.kernels import count_operations
+from benchmarks.processes import run_python
 from tests.commands import ROOT
 
 
@@ -15,3 +21,19 @@ def test_benchmarks_record_ours_beside_a_peer(tmp_path):
     assert len(ours) >= len(names)
     assert ours == {one["work"] for one in ran if not one["by"].startswith("bt_jax")}
     assert results["machine"]["jax"] and (tmp_path / "results.png").exists()
+
+
+def test_operations_are_counted_through_loops():
+    def work(images, kernel, matrix):
+        maps = jax.lax.conv(images, kernel, (1, 1), "VALID").reshape(2, 3, 20)
+        return jax.lax.map(lambda rows: rows.astype("bfloat16") @ matrix, maps)
+
+    inputs = (np.ones((2, 7, 6, 7)), np.ones((3, 7, 3, 3)), np.ones((20, 5), jax.numpy.bfloat16))
+    counts = count_operations(jax.make_jaxpr(work)(*inputs).jaxpr)
+    assert counts == {"float32": 2 * (2 * 3 * 20) * (7 * 9), "bfloat16": 2 * 2 * 3 * 20 * 5}
+
+
+def test_a_process_that_fails_is_not_timed(tmp_path):
+    assert [line for _, line in run_python(["-c", "print(6 * 7)"], tmp_path).lines] == ["42\n"]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        run_python(["-c", "1 / 0"], tmp_path)
