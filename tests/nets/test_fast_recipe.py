@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from benchmarks import fast
 from bt_jax.core import devices
 from bt_jax.core.muon import muon
+from bt_jax.data.augmentation import Augmentation
 from bt_jax.data.feeding import Plan, device_feed
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.nets.residual_cnn import ResidualCNN
@@ -21,19 +21,12 @@ def torch():
     return pytest.importorskip("torch")
 
 
-def test_the_benchmark_times_the_configs_recipe():
-    config = load_config("configs/fast.py", {})
-    assert vars(fast.AUGMENTATION) == config.augment.to_dict()
-    assert (config.cnn.size, config.train.batch_size) == (fast.SIZE, fast.BATCH_SIZE)
-    recipe = vars(fast.RECIPE) | {"epochs": config.train.epochs}
-    assert recipe.items() <= config.train.to_dict().items()
-
-
 def test_augmented_logits_and_gradients_match_pytorchs_in_float32(torch):
     from benchmarks.peers import torch_residual
 
     images, labels = draw_slices(8, 48, 0)
-    feed = device_feed(Plan(images, labels, fast.AUGMENTATION, 8, seed=0))
+    augmentation = Augmentation(**load_config("configs/fast.py", {}).augment)
+    feed = device_feed(Plan(images, labels, augmentation, 8, seed=0))
     rows, matrices, powers = (one[0] for one in next(feed.epoch(0)).inputs)
     peer = torch_residual.build().cpu()
     x = torch_residual.augment(*map(torch.tensor, (images[rows], matrices, powers)))

@@ -191,8 +191,13 @@ def test_the_default_map_finds_a_planted_spot_that_alone_tells_the_class(tmp_pat
     for masks in (scores["hirescam"]["masks"], metrics_of(run)["explanations"]["masks"]):
         assert masks["pointing"] > 0.7
         assert masks["chance"] == pytest.approx(14**2 / 48**2)
-    tests = metrics_of(run)["explanations"]
-    assert tests["deletion"]["gain"] > 0.05 and tests["random_weights"]["map_changes"]
+    assert metrics_of(run)["explanations"]["deletion"]["gain"] > 0.05
+
+
+def test_the_default_map_changes_with_random_weights(cnn_run):
+    # On phantoms, because a lone bright spot lights up a random network too.
+    assert abs(metrics_of(cnn_run)["explanations"]["random_weights"]["correlation"]) < 0.3
+    assert metrics_of(cnn_run)["explanations"]["random_weights"]["map_changes"]
 
 
 def test_the_selector_sees_a_sample_of_many_rows_with_every_class(manifest, tmp_path, monkeypatch):

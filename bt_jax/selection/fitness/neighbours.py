@@ -44,7 +44,7 @@ def _prepare(problem: Problem, max_size: int) -> Folds:
     budget = CPU_TILE if jax.default_backend() == "cpu" else GPU_TILE
     held_out = problem.folds == np.arange(problem.n_folds)[:, None]
     # Room for a few more rows, so that folds which are a little uneven still share compiled code.
-    n_rows, sizes = padded_size(len(problem.folds) + _SPARE_ROWS), held_out.sum(axis=1)
+    n_rows, sizes = padded_size(len(problem.folds)) + _SPARE_ROWS, held_out.sum(axis=1)
     n_train = padded_size(max(n_rows - n_rows // len(sizes), len(problem.folds) - sizes.min()))
     n_queries = padded_size(max(n_rows // len(sizes), sizes.max()))
     n_tiles = -(-n_train * n_queries // budget)
