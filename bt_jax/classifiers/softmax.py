@@ -16,5 +16,8 @@ class Softmax(Classifier):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        X = self._check_rows(X)
-        return softmax(X.reshape(len(X), -1, len(self.classes_)).mean(1), axis=1)
+        return softmax(mean_logits(self._check_rows(X), len(self.classes_)), axis=1)
+
+
+def mean_logits(columns: np.ndarray, n_classes: int) -> np.ndarray:
+    return columns.reshape(len(columns), -1, n_classes).mean(1)

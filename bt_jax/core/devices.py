@@ -71,19 +71,24 @@ def padded_size(n: int) -> int:
 def jit(
     function: Callable[..., Any], *, keep_barriers: bool = False, **options: Any
 ) -> Callable[..., Any]:
-    """`jax.jit`, for a function whose batch is spread over the devices.
-
-    On a CPU, XLA drops optimisation barriers before it fuses loops, unless they are kept.
-    """
+    """`jax.jit`, for a function whose batch is spread over the devices."""
     if platform() == "cpu":
-        skipped = ["cse_barrier_expander"] if keep_barriers else []
-        if mesh().size > 1:  # Every core is busy already, so splitting operations only costs.
-            skipped.append("cpu-parallel-task-assigner")
-        tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-        if skipped:
-            tuning["xla_disable_hlo_passes"] = ",".join(skipped)
+        tuning = cpu_tuning(cores_are_busy=mesh().size > 1, keep_barriers=keep_barriers)
         options["compiler_options"] = tuning
     return jax.jit(function, **options)
+
+
+def cpu_tuning(*, cores_are_busy: bool, keep_barriers: bool = False) -> dict[str, Any]:
+    """XLA's options, with AVX-512 where there is any.
+
+    Splitting operations over cores that have work of their own only costs. XLA drops optimisation
+    barriers before it fuses loops, unless they are kept.
+    """
+    passes = {"cse_barrier_expander": keep_barriers, "cpu-parallel-task-assigner": cores_are_busy}
+    tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    if skipped := ",".join(name for name, skip in passes.items() if skip):
+        tuning["xla_disable_hlo_passes"] = skipped
+    return tuning
 
 
 def map_images(function: Callable[..., Any], shared: Any, batch: Any) -> Any:

@@ -17,7 +17,7 @@ from bt_jax.core.progress import progress
 from bt_jax.core.store import Store, cache_folder, code_key, stage_key
 from bt_jax.core.types import Row
 from bt_jax.core.views import View
-from bt_jax.data.readers import file_digest, mask_of, read_stack, slice_of
+from bt_jax.data.readers import check_mask_size, file_digest, mask_of, read_stack, slice_of
 from bt_jax.data.readers.messages import listed
 from bt_jax.data.readers.parallel import in_parallel
 
@@ -78,13 +78,12 @@ def decode_masks(
     for index, result in _read_rows(wanted, [view], masks=True):
         if isinstance(result, str):
             problems.append(result)
-        elif result.shape != tuple(shapes[index]):
-            problems.append(
-                f"{wanted[index].path}: the mask is {result.shape[1]} × {result.shape[0]} pixels "
-                f"and its image {shapes[index, 1]} × {shapes[index, 0]}. Save both at one size."
-            )
-        else:
-            (decoded[index],) = result.views
+            continue
+        try:
+            check_mask_size(wanted[index], result.shape, shapes[index].tolist())
+        except UserError as error:
+            problems.append(str(error))
+        (decoded[index],) = result.views
     if problems:
         raise UserError(f"Some masks cannot be used:\n{listed(problems)}")
     return decoded

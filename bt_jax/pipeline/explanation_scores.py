@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bt_jax.core.errors import UserError
 from bt_jax.core.types import Dataset
-from bt_jax.data.readers import mask_of, read_slices, read_stack
+from bt_jax.data.readers import check_mask_size, mask_of, read_slices, read_stack
 from bt_jax.evaluation.calibration import temper
 from bt_jax.evaluation.localisation import deletions, locate_lesion, random_map, rank_correlation
 from bt_jax.explain.randomising import randomised
@@ -21,9 +20,7 @@ from bt_jax.pipeline.extractors import Extractor
 from bt_jax.pipeline.model import Model
 
 SHARES = (0.02, 0.05, 0.1, 0.2)  # Of the pixels or features, deleted.
-MOST_CORRELATION = (
-    0.5  # Between a map and that of random weights, if the map is to count as changed.
-)
+MOST_CORRELATION = 0.5  # With the map of random weights, for a map to count as changed.
 _PROBED_AT_ONCE = 32
 
 
@@ -43,11 +40,7 @@ class ExplanationScores:
         if heat is None or not self._dataset.masks or not (row := self._dataset.masks[index]):
             return
         mask = mask_of(self._read_masks(row.path), row)
-        if mask.shape != heat.shape:
-            raise UserError(
-                f"{row.path} differs in size from {self._dataset.rows[index].path}, whose mask it "
-                "is. Save both at one size, and run the command again."
-            )
+        check_mask_size(row, mask.shape, heat.shape)
         if mask.any():
             self._located.append(locate_lesion(heat, mask))
 

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 import bt_jax
 from bt_jax import runs
+from bt_jax.classifiers.softmax import mean_logits
 from bt_jax.core import devices
 from bt_jax.core.versions import installed_versions
 from bt_jax.data.splits import Partition, Split
@@ -131,9 +132,7 @@ def _each_voter(fitted: Fit, rows: np.ndarray) -> dict[str, np.ndarray]:
     names += ["vote"] * (len(names) > 1)
     predicted = dict(zip(names, model.vote.poll(table).argmax(2).T, strict=False))
     if logits := logit_columns(model.names):
-        predicted["softmax"] = (
-            table[:, logits].reshape(len(rows), -1, len(model.classes)).mean(1).argmax(1)
-        )
+        predicted["softmax"] = mean_logits(table[:, logits], len(model.classes)).argmax(1)
     return predicted
 
 

@@ -7,6 +7,7 @@ from numbers import Integral
 import jax
 from jaxtyping import Array, Float, UInt8
 
+from bt_jax.core.devices import cpu_tuning
 from bt_jax.core.errors import UserError
 from bt_jax.texture import glcm, hog, lbp, tamura
 from bt_jax.texture.pixels import DENSE_CELL, Settings
@@ -15,11 +16,7 @@ _MODULES = {"glcm": glcm, "hog": hog, "lbp": lbp, "tamura": tamura}
 FAMILIES = tuple(_MODULES)
 LEVELS = 32
 LONGEST_SIDE = 2048
-# Use AVX-512 where there is any, and keep each loop on one core: the others have their own batches.
-_CPU_TUNING = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
+_CPU_TUNING = cpu_tuning(cores_are_busy=True)  # Each has its own batch.
 
 
 def feature_names(

@@ -157,4 +157,4 @@ def test_a_mask_of_another_size_is_named(cnn_run, tmp_path, capsys):
     write_csv(tmp_path / "d.csv", ("path", "label", "mask"), [("scan.png", "glioma", "small.png")])
     flags = [f"--workdir={cnn_run}", f"{tmp_path}/d.csv", f"--output={tmp_path}/out"]
     assert main(["evaluate", *flags]) == 1
-    assert "small.png differs in size" in capsys.readouterr().err
+    assert "small.png: the mask is 9 × 9 pixels" in capsys.readouterr().err

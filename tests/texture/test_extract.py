@@ -67,8 +67,6 @@ def test_the_cuda_program_has_no_loop_and_no_rounded_product(images, family):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dense", [False, True])
 def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(images, dense):
-    if jax.default_backend() != "gpu":
-        pytest.skip("needs a GPU")
     features = extract(images, dense=dense)
     np.testing.assert_array_equal(extract(images[7:], dense=dense), features[7:])
     with jax.default_device(jax.devices("cpu")[0]):

@@ -51,6 +51,14 @@ def read_mask(row: Row) -> Bool[np.ndarray, "h w"]:
     return mask_of(read_stack(row.path, masks=True), row)
 
 
+def check_mask_size(row: Row, shape: Sequence[int], image_shape: Sequence[int]) -> None:
+    if tuple(shape) != tuple(image_shape):
+        raise UserError(
+            f"{row.path}: the mask is {shape[1]} × {shape[0]} pixels and its image "
+            f"{image_shape[1]} × {image_shape[0]}. Save both at one size."
+        )
+
+
 def from_array(array: np.ndarray) -> Slice:
     """A slice from [h, w] or [h, w, channels] of any numeric type, taken to be upright."""
     array = np.asarray(array)

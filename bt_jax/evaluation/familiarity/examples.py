@@ -70,9 +70,7 @@ def _decoy(rng: np.random.Generator) -> np.ndarray:
 
 def _scene(rng: np.random.Generator) -> np.ndarray:
     image = _cloud(rng, rng.uniform(0, 2.5))
-    if (
-        rng.random() < 0.6
-    ):  # Overlapping shapes of all sizes have much of a photograph's statistics.
+    if rng.random() < 0.6:  # Overlapping shapes of all sizes are statistically like photographs.
         canvas = Image.new("L", (2 * SIZE, 2 * SIZE), int(rng.choice([0, int(rng.integers(256))])))
         pen, n = ImageDraw.Draw(canvas), int(np.exp(rng.uniform(0, 4)))
         centres = rng.uniform(0, 2 * SIZE, (n, 2))
