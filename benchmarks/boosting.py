@@ -1,4 +1,4 @@
-"""XGBoost's grid search on 128 features, scored on held-out rows, and the final fit."""
+"""XGBoost's grid search on 128 features, scored on held-out rows. Neither side fits again."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -32,5 +32,5 @@ def run(quick: bool) -> Iterator[Timing]:
     for device in ["cpu", "cuda"][: 1 + (devices.platform() == "gpu")]:
         # With our number of bins, which is faster than XGBoost's default.
         peer = XGBClassifier(device=device, max_bin=64)
-        search = GridSearchCV(peer, grid, cv=PredefinedSplit(held_out - 1))
+        search = GridSearchCV(peer, grid, cv=PredefinedSplit(held_out - 1), refit=False)
         yield once(f"GridSearchCV, {device}", partial(search.fit, table, labels))

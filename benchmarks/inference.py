@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,13 +29,28 @@ def run(quick: bool) -> Iterator[Timing]:
         cells = inference.through_head(classic, activations, targets)
         return spread_cells(cells, network.cell_centres(), 128)
 
+    def peer(
+        work: str, name: str, task: str, compiled: tuple[bool, ...], *more: bool, remark: str = ""
+    ) -> Iterator[Timing]:
+        """Each variant at its faster batch size."""
+        tries = [
+            [
+                replace(one, note=one.note or f"batch {batch}")
+                for one in time_peer(
+                    work, name, task, (images, batch, *more), compiled, remark=remark
+                )
+            ]
+            for batch in ((32,) if quick else (256,) if on_gpu else (32, 256))
+        ]
+        return (min(alike, key=lambda one: one.seconds or 0) for alike in zip(*tries, strict=True))
+
     both = (False,) if quick else (False, True)
     work = f"Inference, {n:,} images"
     yield measure(work, "bt_jax, f32", lambda: inference.outputs(images), items=n, repeats=5)
-    yield from time_peer(work, "Keras", "inference", (images,), (on_gpu,))
-    yield from time_peer(work, "PyTorch", "inference", (images,), both)
+    yield from peer(work, "Keras", "inference", (on_gpu,))
+    yield from peer(work, "PyTorch", "inference", both)
     work = f"Grad-CAM at 128 px, {n:,} images"
     yield measure(work, "bt_jax, f32", maps, items=n, repeats=5)
-    for remark in ("as documented", "weights frozen"):
-        data = (images, remark == "weights frozen")
-        yield from time_peer(work, "pytorch-grad-cam", "maps", data, (False,), remark=remark)
+    for frozen, remark in ((False, "as documented"), (True, "weights frozen")):
+        yield from peer(work, "pytorch-grad-cam", "maps", (False,), frozen, remark=remark)
+    yield from peer(work, "PyTorch", "maps", both)

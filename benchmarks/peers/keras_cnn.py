@@ -37,9 +37,8 @@ def epoch(
     return lambda: model.fit(ready, validation_data=validation, verbose=0, shuffle=False).history
 
 
-def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
+def inference(images: np.ndarray, batch: int, precision: str, compiled: bool) -> Callable[[], Any]:
     model, inputs = build(precision, compiled), scaled(images)
-    batch = 256 if tf.config.list_physical_devices("GPU") else 32
     return lambda: model.predict(inputs, batch_size=batch, verbose=0)
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BATCH = 256 if DEVICE == "cuda" else 32  # For inference, as ours.
+_VALIDATION_BATCH = 256 if DEVICE == "cuda" else 32
+TRUNK = 12  # Layers.
 torch.backends.cudnn.benchmark = True
 torch.set_float32_matmul_precision("high")
 
@@ -47,7 +48,7 @@ def epoch(
         return loss.detach()
 
     run = as_cuda_graph(step, *ready[0]) if DEVICE == "cuda" else step
-    validation = batches(held_out, BATCH)
+    validation = batches(held_out, _VALIDATION_BATCH)
 
     def whole_epoch() -> Any:
         model.train()
@@ -57,9 +58,25 @@ def epoch(
     return whole_epoch
 
 
-def inference(images: np.ndarray, precision: str, compiled: bool) -> Callable[[], Any]:
+def inference(images: np.ndarray, batch: int, precision: str, compiled: bool) -> Callable[[], Any]:
     model = build(compiled).eval()
-    return lambda: _logits(model, batches(images, BATCH), precision)
+    return lambda: _logits(model, batches(images, batch), precision)
+
+
+def maps(images: np.ndarray, batch: int, precision: str, compiled: bool) -> Callable[[], Any]:
+    """Grad-CAM with no library, and no gradient but that of the dense layers' input."""
+    model = build().eval().requires_grad_(False)
+    trunk, head = compile_model(model[:TRUNK]) if compiled else model[:TRUNK], model[TRUNK:]
+
+    def of_batch(x: torch.Tensor) -> torch.Tensor:
+        with autocast(precision):
+            activations = trunk(x).requires_grad_()
+            (gradients,) = torch.autograd.grad(head(activations).amax(1).sum(), activations)
+        heat = (gradients.mean((2, 3), keepdim=True) * activations.detach()).sum(1, True).relu()
+        heat = heat.float() / heat.amax((2, 3), keepdim=True)
+        return nn.functional.interpolate(heat, images.shape[1:], mode="bilinear")
+
+    return lambda: torch.cat([of_batch(x) for x in batches(images, batch)]).cpu().numpy()
 
 
 def _logits(model: Any, inputs: tuple[torch.Tensor, ...], precision: str) -> np.ndarray:

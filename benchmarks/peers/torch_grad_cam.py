@@ -8,9 +8,7 @@ import torch
 from pytorch_grad_cam import GradCAM
 from torch import nn
 
-from benchmarks.peers.torch_cnn import BATCH, autocast, batches, build
-
-_TRUNK = 12  # Layers.
+from benchmarks.peers.torch_cnn import TRUNK, autocast, batches, build
 
 
 class _Part(nn.Module):
@@ -25,9 +23,11 @@ class _Part(nn.Module):
             return self.layers(x).float().requires_grad_()
 
 
-def maps(images: np.ndarray, frozen: bool, precision: str, compiled: bool) -> Callable[[], Any]:
+def maps(
+    images: np.ndarray, batch: int, frozen: bool, precision: str, compiled: bool
+) -> Callable[[], Any]:
     """With `frozen`, it takes no gradient of any weight, or through the convolutions."""
     model = build().requires_grad_(not frozen)
-    trunk, head = _Part(model[:_TRUNK], precision), _Part(model[_TRUNK:], precision)
+    trunk, head = _Part(model[:TRUNK], precision), _Part(model[TRUNK:], precision)
     cam = GradCAM(nn.Sequential(trunk, head), [trunk])
-    return lambda: [cam(x, None) for x in batches(images, BATCH)]
+    return lambda: [cam(x, None) for x in batches(images, batch)]
