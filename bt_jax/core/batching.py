@@ -9,6 +9,11 @@ import numpy as np
 from bt_jax.core import devices
 
 
+def batch_for(side: int, at_128: int) -> int:
+    """`at_128`, halved until the batch has no more pixels than that many pictures of 128 px."""
+    return max(1, at_128 >> ((side**2 - 1) // 128**2).bit_length())
+
+
 def batches(rows: np.ndarray, batch_size: int) -> Iterator[jax.Array]:
     """Batches spread over the devices, the last padded with zeros."""
     batch_size = devices.padded_size(batch_size)

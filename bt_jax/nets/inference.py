@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
-from bt_jax.core.batching import batches, join
+from bt_jax.core.batching import batch_for, batches, join
 
 
 class Inference:
@@ -24,7 +24,7 @@ class Inference:
         graph, weights = nnx.split(network)
         self._static = (graph, outputs)
         self._weights = jax.device_put(weights, devices.sharded(None))
-        self._batch_size = network.CPU_BATCH if devices.platform() == "cpu" else 256
+        self._batch_at_128 = network.CPU_BATCH if devices.platform() == "cpu" else 256
 
     def outputs(self, pixels: np.ndarray) -> Float[np.ndarray, "image column"]:
         return join([columns for columns, _ in self._forward(pixels)], len(pixels))
@@ -39,12 +39,13 @@ class Inference:
     ) -> np.ndarray:
         """`function(head, activations, values)`, compiled, where `values` has a row per image."""
         compiled = _compile(*self._static, function)
-        pairs = zip(activations, batches(values, self._batch_size), strict=True)
+        pairs = zip(activations, batches(values, len(activations[0])), strict=True)
         return join([compiled(self._weights, *pair) for pair in pairs], len(values))
 
     def _forward(self, pixels: np.ndarray) -> Iterator[tuple[Array, Array]]:
         compiled = _compile(*self._static, None)
-        return (compiled(self._weights, batch) for batch in batches(pixels, self._batch_size))
+        size = batch_for(pixels.shape[1], self._batch_at_128)
+        return (compiled(self._weights, batch) for batch in batches(pixels, size))
 
 
 @functools.lru_cache(maxsize=16)

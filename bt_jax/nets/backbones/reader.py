@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float, UInt8
 
 from bt_jax.core import devices
-from bt_jax.core.batching import map_batches
+from bt_jax.core.batching import batch_for, map_batches
 from bt_jax.nets.backbones.cpu_schedule import run_on_core
 from bt_jax.nets.backbones.network import Backbone
 from bt_jax.nets.dinov2 import Dinov2
@@ -26,7 +26,7 @@ Features = Float[np.ndarray, "image feature"]
 # over in another order, and bfloat16 would make the last image's answer differ visibly.
 _SHARE = 16
 _MANY_CELLS = 150  # With more, one image gives DINOv2's products enough rows.
-_GPU_BATCH = 256
+_GPU_BATCH_AT_128 = 256
 
 
 class Reader:
@@ -40,16 +40,19 @@ class Reader:
         weights, structure = jax.tree.flatten(backbone)
         self._weights = jax.device_put(weights, devices.sharded(None))
         self._run = _compile(structure)
-        share = 1 if isinstance(body, Dinov2) and body.cells**2 > _MANY_CELLS else _SHARE
-        on_cpu = devices.platform() == "cpu"
-        self._batch_size = share * devices.mesh().size if on_cpu else _GPU_BATCH
+        self._share = 1 if isinstance(body, Dinov2) and body.cells**2 > _MANY_CELLS else _SHARE
 
     def features(self, pixels: Pixels) -> Features:
-        return map_batches(lambda one: self._run(self._weights, one)[0], pixels, self._batch_size)
+        return self._map(lambda batch: self._run(self._weights, batch)[0], pixels)
 
     def read(self, pixels: Pixels) -> tuple[Features, Float[np.ndarray, "image place channel"]]:
         """Features, and the trunk's activations. Those only serve maps, so they are bfloat16."""
-        return map_batches(functools.partial(self._run, self._weights), pixels, self._batch_size)
+        return self._map(functools.partial(self._run, self._weights), pixels)
+
+    def _map(self, function: Callable[[Array], Any], pixels: Pixels) -> Any:
+        if devices.platform() == "cpu":
+            return map_batches(function, pixels, self._share * devices.mesh().size)
+        return map_batches(function, pixels, batch_for(pixels.shape[1], _GPU_BATCH_AT_128))
 
 
 @functools.lru_cache(maxsize=16)
