@@ -19,7 +19,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -m gpu $(ARGS)
+	$(BIN)/python -m pytest -m gpu tests/test_gpu.py tests/texture $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -21,7 +21,6 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public collections that docs/architecture.md describes."""
-    folder = Path(os.environ.get("BT_JAX_DATA") or Path(__file__).parents[2] / "shared" / "data")
-    if not folder.is_dir():
+    if not (folder := os.environ.get("BT_JAX_DATA")):
         pytest.skip("no real data: set BT_JAX_DATA")
-    return folder.resolve()
+    return Path(folder).resolve()

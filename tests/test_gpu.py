@@ -17,11 +17,12 @@ from tests.commands import read_csv, run_in_new_process
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(scope="module")
-def gpu_run(tmp_path_factory):
+@pytest.fixture(scope="module", params=["cnn_xgb", "fast"])
+def gpu_run(request, tmp_path_factory):
+    pytest.importorskip("ml_collections")
     pytest.importorskip("xgboost")
     workdir = tmp_path_factory.mktemp("gpu")
-    flags = ["--config=configs/cnn_xgb.py", "--config.train.feed=device", f"--workdir={workdir}"]
+    flags = [f"--config={request.param}", "--config.train.feed=device", f"--workdir={workdir}"]
     result = run_in_new_process(*flags)
     assert result.returncode == 0, result.stderr
     print(result.stderr, result.stdout)
@@ -32,7 +33,10 @@ def test_training_in_bfloat16_learns_and_xgboost_runs_on_cuda(gpu_run):
     metrics = json.loads((gpu_run / "metrics.json").read_text())
     assert metrics["accuracy"] > 0.6
     assert "NVIDIA" in metrics["timings"]["CNN training"]["device"]
-    assert metrics["timings"]["Classifier"]["device"].startswith("xgboost on cuda")
+    if "xgboost" in metrics["members"]:
+        assert metrics["timings"]["Classifier"]["device"].startswith("xgboost on cuda")
+    else:
+        assert list(metrics["members"]) == ["softmax"]
 
 
 def test_a_model_from_the_gpu_gives_the_same_answers_on_a_cpu(gpu_run, tmp_path):
