@@ -179,6 +179,8 @@ def _compile(step: Step, prepare: Callable[..., Array]) -> Callable[..., tuple[S
             state, total = step(carry[0], batch, rates[i], key)
             return state, carry[1] + total
 
-        return jax.lax.fori_loop(jnp.uint32(0), steps, advance, (state, jnp.zeros(3)))
+        state, total = jax.lax.fori_loop(jnp.uint32(0), steps, advance, (state, jnp.zeros(3)))
+        # XLA may share out the loop's state in another way, and the next call would compile again.
+        return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
 
     return devices.jit(run_chunk, keep_barriers=True, donate_argnums=0)

@@ -10,10 +10,12 @@ import pytest
 from flax import nnx
 
 from bt_jax.classifiers.perceptron import Perceptron
+from bt_jax.core.affine import Affine
 from bt_jax.core.checkpoints import Checkpoints
 from bt_jax.core.errors import UserError
 from bt_jax.core.feeds import Feed, count_steps, deal_chunks
 from bt_jax.core.training import Recipe, train
+from bt_jax.nets.wide_linear import wide_linear
 from tests.commands import ROOT
 
 TABLE = np.random.default_rng(0).normal(size=(23, 5)).astype(np.float32)
@@ -86,6 +88,19 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
     train(unbroken, FEED, recipe, 0)
     assert len(reported) == 2
     np.testing.assert_array_equal(weights(resumed), weights(unbroken))
+
+
+def test_a_small_matrix_that_xla_shares_out_is_compiled_once(caplog):
+    class Wide(nnx.Module):
+        def __init__(self):
+            self.layer = Affine((2048, 256), np.random.default_rng(0))
+
+        def __call__(self, x, key):
+            return wide_linear(self.layer, jnp.pad(x, ((0, 0), (0, 2043))))[:, :2]
+
+    with jax.log_compiles():
+        train(Wide(), FEED, Recipe(epochs=2), seed=0)
+    assert caplog.text.count("Compiling jit(run_chunk)") == 1
 
 
 # Trains for two epochs, unless the folder has the first one's checkpoint, which it keeps.

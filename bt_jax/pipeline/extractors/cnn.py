@@ -74,11 +74,15 @@ class CnnExtractor:
         def prepare() -> learning.Lesson:
             network = _build(**settings, seed=config.seed)
             held_out = study.decoded.pixels[view][training.partition.validation]
+
+            def validation_logits() -> np.ndarray:
+                # With the usual tap, so that the export of features finds its code compiled.
+                columns = Inference(network, ("dense", "logits")).outputs(held_out)
+                return columns[:, -settings["n_classes"] :]
+
+            feed = learning.image_feed(config, training, view)
             return learning.Lesson(
-                network,
-                learning.image_feed(config, training, view),
-                lambda: Inference(network, ("logits",)).outputs(held_out),
-                _OBJECTIVES[config.cnn.network],
+                network, feed, validation_logits, _OBJECTIVES[settings["network"]]
             )
 
         learned = learning.learn("CNN training", settings, config, training, prepare)
