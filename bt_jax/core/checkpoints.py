@@ -15,9 +15,7 @@ from bt_jax.core.atomic import atomic
 
 def save_arrays(folder: Path, tree: Any) -> None:
     arrays = jax.device_get(_by_name(tree))
-    # On a full disk Orbax prints a traceback for each array, so a plain write tries the room first.
-    with tempfile.TemporaryFile(dir=folder.parent) as trial:
-        trial.write(bytes(sum(array.nbytes for array in arrays.values())))
+    _check_room(folder.parent, sum(array.nbytes for array in arrays.values()))
     try:
         with _checkpointer() as checkpointer:
             checkpointer.save(folder.absolute(), arrays)
@@ -63,6 +61,14 @@ class Checkpoints:
 
     def _saved(self) -> list[Path]:
         return sorted(self.folder.glob("epoch-*"))
+
+
+def _check_room(folder: Path, n_bytes: int) -> None:
+    """Orbax would print a traceback for each array that it could not write."""
+    if shutil.disk_usage(folder).free < n_bytes:
+        raise OSError(f"{folder} has no room for {n_bytes / 1e6:,.0f} MB")
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        trial.truncate(n_bytes)  # Fails past a limit on the size of files.
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

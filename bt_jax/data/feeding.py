@@ -47,7 +47,9 @@ class Plan:
 def tf_data_feed(plan: Plan) -> Feed:
     """Augments on the host, a chunk ahead of training."""
     tf = import_tensorflow()
-    size = plan.pixels.shape[1]
+    size, options = plan.pixels.shape[1], tf.data.Options()
+    # No limit. Cores train in step, so one that warped a chunk alone would hold up all the others.
+    options.threading.max_intra_op_parallelism = 0
 
     def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
         # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
@@ -68,7 +70,7 @@ def tf_data_feed(plan: Plan) -> Feed:
         dataset = tf.data.Dataset.from_tensor_slices(inputs)
         # Beside a GPU the cores are idle, and can work on several chunks at once.
         workers = 1 if devices.platform() == "cpu" else tf.data.AUTOTUNE
-        warped = dataset.map(warp, num_parallel_calls=workers).prefetch(1)
+        warped = dataset.map(warp, num_parallel_calls=workers).prefetch(1).with_options(options)
         for chunk, images in zip(chunks, warped.as_numpy_iterator(), strict=True):
             yield chunk._replace(inputs=images)
 

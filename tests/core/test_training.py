@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -88,6 +90,15 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
     train(unbroken, FEED, recipe, 0)
     assert len(reported) == 2
     np.testing.assert_array_equal(weights(resumed), weights(unbroken))
+
+
+def test_a_full_disk_refuses_a_checkpoint_and_keeps_the_last(tmp_path, monkeypatch):
+    checkpoints, state = Checkpoints(tmp_path), {"kernel": TABLE}
+    checkpoints.save(state, [{}])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=TABLE.nbytes - 1))
+    with pytest.raises(OSError, match="no room"):
+        checkpoints.save(state, [{}, {}])
+    assert checkpoints.restore(state)[1] == [{}]
 
 
 def test_a_small_matrix_that_xla_shares_out_is_compiled_once(caplog):
