@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from benchmarks.timing import Timing, measure, skipped
+from benchmarks.timing import Timing, fastest, measure, skipped
 from bt_jax.core import devices
 from bt_jax.core.store import Store, cache_folder
 from bt_jax.data.phantoms import draw_slices
@@ -50,7 +50,7 @@ def run(quick: bool) -> Iterator[Timing]:
                 )
                 for one in batch_sizes
             ]
-            yield min(by_batch, key=lambda timing: timing.seconds or 0)
+            yield fastest(by_batch)
 
 
 def _by_timm(name: str, images: np.ndarray, precision: str) -> Callable[[int], object]:

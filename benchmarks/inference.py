@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.frameworks import time_peer
-from benchmarks.timing import Timing, measure
+from benchmarks.timing import Timing, fastest, measure
 from bt_jax.core import devices
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.explain.gradcam import grad_cam, spread_cells
@@ -42,7 +42,7 @@ def run(quick: bool) -> Iterator[Timing]:
             ]
             for batch in ((32,) if quick else (256,) if on_gpu else (32, 256))
         ]
-        return (min(alike, key=lambda one: one.seconds or 0) for alike in zip(*tries, strict=True))
+        return map(fastest, zip(*tries, strict=True))
 
     both = (False,) if quick else (False, True)
     work = f"Inference, {n:,} images"

@@ -6,7 +6,7 @@ A benchmark is a module of this package with `run(quick: bool) -> Iterator[Timin
 import importlib.util
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import jax
@@ -43,6 +43,11 @@ def measure(
     typical = statistics.median(seconds() for _ in range(repeats))
     extra = None if first is None else max(first - typical, 0.0)
     return Timing(work, by, seconds=typical, compile_seconds=extra, items=items, note=note)
+
+
+def fastest(alike: Iterable[Timing]) -> Timing:
+    """Of one peer's timings under several settings. If it was skipped, all say so."""
+    return min(alike, key=lambda timing: timing.seconds or 0)
 
 
 def skipped(work: str, by: str, *packages: str) -> Timing | None:

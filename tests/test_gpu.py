@@ -21,7 +21,7 @@ pytestmark = pytest.mark.gpu
 def gpu_run(request, tmp_path_factory):
     pytest.importorskip("ml_collections")
     pytest.importorskip("xgboost")
-    workdir = tmp_path_factory.mktemp("gpu")
+    workdir = tmp_path_factory.mktemp(request.param, numbered=False)
     flags = [f"--config={request.param}", "--config.train.feed=device", f"--workdir={workdir}"]
     result = run_in_new_process(*flags)
     assert result.returncode == 0, result.stderr
@@ -33,7 +33,7 @@ def test_training_in_bfloat16_learns_and_xgboost_runs_on_cuda(gpu_run):
     metrics = json.loads((gpu_run / "metrics.json").read_text())
     assert metrics["accuracy"] > 0.6
     assert "NVIDIA" in metrics["timings"]["CNN training"]["device"]
-    if "xgboost" in metrics["members"]:
+    if gpu_run.name == "cnn_xgb":
         assert metrics["timings"]["Classifier"]["device"].startswith("xgboost on cuda")
     else:
         assert list(metrics["members"]) == ["softmax"]
