@@ -34,7 +34,7 @@ def load_arrays(folder: Path, like: Any) -> Any:
 
 
 class Checkpoints:
-    """The latest state of one training, saved after an epoch if `interval` seconds have passed."""
+    """The last two states of one training, saved after an epoch if `interval` seconds have passed."""
 
     def __init__(self, folder: Path, interval: float = 0) -> None:
         self.folder, self.interval = folder, interval
@@ -51,12 +51,14 @@ class Checkpoints:
     def save(self, state: Any, history: list[dict[str, float]]) -> None:
         if time.monotonic() - self._last_saved < self.interval:
             return
+        # Before the write, which then takes over their pages in the system's file cache. On a
+        # virtual machine, fresh pages can cost more than all the rest of saving.
+        for older in self._saved()[:-1]:
+            shutil.rmtree(older)
         with atomic(self.folder / f"epoch-{len(history):06d}") as draft:
             draft.mkdir()
             save_arrays(draft / "state", state)
             (draft / "history.json").write_text(json.dumps(history))
-        for older in self._saved()[:-1]:
-            shutil.rmtree(older)
         self._last_saved = time.monotonic()
 
     def _saved(self) -> list[Path]:

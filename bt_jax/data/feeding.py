@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, Int, UInt8
@@ -47,9 +48,7 @@ class Plan:
 def tf_data_feed(plan: Plan) -> Feed:
     """Augments on the host, a chunk ahead of training."""
     tf = import_tensorflow()
-    size, options = plan.pixels.shape[1], tf.data.Options()
-    # No limit. Cores train in step, so one that warped a chunk alone would hold up all the others.
-    options.threading.max_intra_op_parallelism = 0
+    size = plan.pixels.shape[1]
 
     def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
         # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
@@ -66,11 +65,10 @@ def tf_data_feed(plan: Plan) -> Feed:
 
     def epoch(number: int) -> Iterator[Chunk]:
         chunks = plan.chunks(number, _CHUNK_STEPS)
-        inputs = tuple(map(np.stack, zip(*(chunk.inputs for chunk in chunks), strict=True)))
+        inputs = tuple(map(np.concatenate, zip(*(chunk.inputs for chunk in chunks), strict=True)))
         dataset = tf.data.Dataset.from_tensor_slices(inputs)
-        # Beside a GPU the cores are idle, and can work on several chunks at once.
-        workers = 1 if devices.platform() == "cpu" else tf.data.AUTOTUNE
-        warped = dataset.map(warp, num_parallel_calls=workers).prefetch(1).with_options(options)
+        # Cores train in step, so one that warped a chunk alone would hold up all the others.
+        warped = dataset.map(warp, joblib.cpu_count()).batch(_CHUNK_STEPS).prefetch(1)
         for chunk, images in zip(chunks, warped.as_numpy_iterator(), strict=True):
             yield chunk._replace(inputs=images)
 

@@ -84,7 +84,7 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
     recipe = Recipe(epochs=4, schedule="one_cycle")
     with pytest.raises(UserError, match=r"NaN .* epoch 3\. Lower the learning rate"):
         train(network(), Feed(5, poisoned), recipe, 0, checkpoints=Checkpoints(tmp_path))
-    assert [folder.name for folder in tmp_path.iterdir()] == ["epoch-000002"]
+    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["epoch-000001", "epoch-000002"]
     resumed, unbroken, reported = network(), network(), []
     train(resumed, FEED, recipe, 0, checkpoints=Checkpoints(tmp_path), report=reported.append)
     train(unbroken, FEED, recipe, 0)
