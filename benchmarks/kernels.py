@@ -27,8 +27,8 @@ from bt_jax.nets.dinov2 import Dinov2
 from bt_jax.nets.paper_cnn import PaperCNN
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 from bt_jax.selection import Objective, Problem, knn, nb
-from bt_jax.texture import glcm, hog, lbp, tamura
-from bt_jax.texture.families import LEVELS
+from bt_jax.texture import engines
+from bt_jax.texture.families import FAMILIES, LEVELS
 from bt_jax.texture.pixels import Settings
 
 _REPEATS = 8  # Of a kernel that runs in a loop, so that mapping fresh memory is not what is timed.
@@ -71,11 +71,13 @@ def run(quick: bool) -> Iterator[Timing]:
 
 def _paper_b(images: np.ndarray) -> Iterator[tuple[str, Kernel]]:
     settings = Settings(LEVELS, dense=False)
+    on_cpu = devices.platform() == "cpu"
+    program = (engines.count_one_by_one if on_cpu else engines.describe).__wrapped__
 
-    def describe(family: Any, _: None, share: jax.Array) -> jax.Array:
-        return family.features(share, settings)
+    def describe(family: str, _: None, share: jax.Array) -> jax.Array:
+        return program(share, family, settings)
 
-    for name, family in (("GLCM", glcm), ("HOG", hog), ("LBP", lbp), ("Tamura", tamura)):
+    for name, family in zip(("GLCM", "HOG", "LBP", "Tamura"), FAMILIES, strict=True):
         yield name, _shared_out(functools.partial(describe, family), None, images)
     rng, rows = np.random.default_rng(0), np.arange(4570)
     problem = Problem.from_table(rng.random((len(rows), 84)), rows % 4, rows % 5)

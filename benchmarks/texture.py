@@ -32,14 +32,13 @@ def _compare(n: int, size: int, workers: Parallel) -> Iterator[Timing]:
             map(delayed(skimage_texture.extract), np.array_split(images, workers.n_jobs))
         )
 
-    jax.clear_caches()  # Batches have one shape, so later cases would show no compile time.
-    yield measure(
-        work,
-        "bt_jax",
-        lambda: texture.extract(images),
-        items=n,
-        repeats=5,
-        note="from and to NumPy arrays",
-    )
+    def ours() -> object:
+        return texture.extract(images)
+
+    jax.clear_caches()  # Blocks have one shape, so later cases would find their code compiled.
+    first = measure(work, "bt_jax, first call", ours, items=n, repeats=1, warm_up=False)
+    # Enough calls that most come after any change to compiled code.
+    yield measure(work, "bt_jax", ours, items=n, repeats=11, note="from and to NumPy arrays")
+    yield first
     note = f"no Tamura, 5 of the 22 GLCM statistics; processes: {min(n, workers.n_jobs)}"
     yield measure(work, "scikit-image", peer, items=n, note=note)

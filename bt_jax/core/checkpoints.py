@@ -34,7 +34,7 @@ def load_arrays(folder: Path, like: Any) -> Any:
 
 
 class Checkpoints:
-    """The last two states of one training, saved after an epoch if `interval` seconds have passed."""
+    """The last two states of a training, saved after an epoch if `interval` seconds have passed."""
 
     def __init__(self, folder: Path, interval: float = 0) -> None:
         self.folder, self.interval = folder, interval

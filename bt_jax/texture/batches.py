@@ -1,20 +1,28 @@
-"""Runs the families over any number of images, in batches of one shape."""
+"""Runs the families over any number of images, by whichever engine will finish first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 
 import jax
+import joblib
 import numpy as np
 from jaxtyping import Float, UInt8
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
-from bt_jax.texture.families import FAMILIES, LEVELS, describe, feature_names
+from bt_jax.texture.engines import Engine, compiled, in_numpy
+from bt_jax.texture.families import FAMILIES, LEVELS, feature_names
 from bt_jax.texture.pixels import Settings
 
-_CPU_BATCH_PIXELS = 2**17  # More is a little faster for many images, and much slower for one.
-_ACCELERATOR_BATCH_PIXELS = 2**24
+_CPU_BLOCK_PIXELS = 2**20
+_ACCELERATOR_BLOCK_PIXELS = 2**24
 _ACCELERATOR_THREADS = 4  # Enough for copies to overlap with the work.
+_PIXELS_WORTH_COMPILING = 2**23  # NumPy takes about as long over these as XLA does to get ready.
+
+_pixels_seen: Counter[tuple[int, int, Settings]] = Counter()
 
 
 def extract(
@@ -37,36 +45,36 @@ def extract(
     n, height, width = images.shape
     names = feature_names((height, width), families=families, levels=levels, dense=dense)
     settings = Settings(levels=int(levels), dense=dense)
-    device = jax.device_put(0).device  # The caller's default, which threads do not inherit.
-    on_cpu = device.platform == "cpu"
+    engine, size, threads = _plan(images.shape, settings)
+    features = np.empty((n, len(names)), np.float32)
+    starts = range(0, n, size)
+
+    def run(start: int, family: str) -> np.ndarray:
+        return engine(images[start : start + size], family, settings)
+
+    # XLA cannot spread one image's histogram over cores, so each takes one family of one block.
+    with ThreadPoolExecutor(threads) as pool, progress(None, "Texture", total=n) as bar:
+        parts = pool.map(lambda task: run(*task), product(starts, families))
+        for start in starts:
+            rows = features[start : start + size]
+            np.concatenate([next(parts) for _ in families], axis=1, out=rows)
+            bar.update(len(rows))
+    return features
+
+
+def _plan(shape: tuple[int, ...], settings: Settings) -> tuple[Engine, int, int]:
+    """The engine for images of this shape, the images in a block, and the number of threads."""
+    n, height, width = shape
     # Small images take more room than their pixels: they are padded, and the GLCM does not shrink.
     room = max(max(height, 64) * max(width, 64), 4 * settings.levels**2)
-    size = max(1, (_CPU_BATCH_PIXELS if on_cpu else _ACCELERATOR_BATCH_PIXELS) // room)
-    features = np.empty((n, len(names)), np.float32)
-
-    def load(start: int) -> jax.Array:
-        batch = images[start : start + size]
-        if len(batch) < size:
-            batch = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0)))
-        return jax.device_put(batch, device)
-
-    def store(start: int, parts: list[jax.Array]) -> int:
-        rows = features[start : start + size]
-        np.concatenate([part[: len(rows)] for part in jax.device_get(parts)], axis=1, out=rows)
-        return len(rows)
-
-    def run(start: int) -> int:
-        batch = load(start)
-        return store(start, [describe(batch, family, settings) for family in families])
-
-    # XLA cannot spread one image's histogram over cores, so each core takes whole batches.
-    threads = None if on_cpu else _ACCELERATOR_THREADS
-    with ThreadPoolExecutor(threads) as pool, progress(None, "Texture", total=n) as bar:
-        # The first batch is shared out by family instead, so that they compile side by side.
-        first = load(0)
-        parts = pool.map(lambda family: describe(first, family, settings), families)
-        others = pool.map(run, range(size, n, size))
-        bar.update(store(0, list(parts)))
-        for done in others:
-            bar.update(done)
-    return features
+    device = jax.device_put(0).device  # The caller's default, which threads do not inherit.
+    if device.platform != "cpu":
+        size = max(1, _ACCELERATOR_BLOCK_PIXELS // room)
+        return partial(compiled, size=size, device=device), size, _ACCELERATOR_THREADS
+    size, key = max(1, _CPU_BLOCK_PIXELS // room), (height, width, settings)
+    is_few = 8 * n <= size  # Then padding would be most of the work, and threads would only queue.
+    is_large = n * height * width >= _PIXELS_WORTH_COMPILING
+    is_habit = _pixels_seen[key] >= 2 * _PIXELS_WORTH_COMPILING and not is_few
+    _pixels_seen[key] += n * height * width
+    engine = partial(compiled, size=size, device=device) if is_large or is_habit else in_numpy
+    return engine, size, 1 if is_few else joblib.cpu_count()

@@ -1,22 +1,17 @@
 """The families of features: their names, their settings and what those may be."""
 
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 
-import jax
-from jaxtyping import Array, Float, UInt8
-
-from bt_jax.core.devices import cpu_tuning
 from bt_jax.core.errors import UserError
 from bt_jax.texture import glcm, hog, lbp, tamura
 from bt_jax.texture.pixels import DENSE_CELL, Settings
 
-_MODULES = {"glcm": glcm, "hog": hog, "lbp": lbp, "tamura": tamura}
-FAMILIES = tuple(_MODULES)
+# Each has `names`, `count`, which reduces pixels to whole numbers, and `features` of those counts.
+MODULES = {"glcm": glcm, "hog": hog, "lbp": lbp, "tamura": tamura}
+FAMILIES = tuple(MODULES)
 LEVELS = 32
 LONGEST_SIDE = 2048
-_CPU_TUNING = cpu_tuning(cores_are_busy=True)  # Each has its own batch.
 
 
 def feature_names(
@@ -30,17 +25,8 @@ def feature_names(
     _check(shape, families, levels, dense)
     settings = Settings(levels=levels, dense=dense)
     return tuple(
-        f"{family}_{name}"
-        for family in families
-        for name in _MODULES[family].names(shape, settings)
+        f"{family}_{name}" for family in families for name in MODULES[family].names(shape, settings)
     )
-
-
-@partial(jax.jit, static_argnames=("family", "settings"), compiler_options=_CPU_TUNING)
-def describe(
-    images: UInt8[Array, "n h w"], family: str, settings: Settings
-) -> Float[Array, "n feature"]:
-    return _MODULES[family].features(images, settings)
 
 
 def _check(shape: tuple[int, int], families: Sequence[str], levels: int, dense: bool) -> None:

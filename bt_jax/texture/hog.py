@@ -1,20 +1,20 @@
 """Histograms of oriented gradients (paper B, Eqs. 1-4), as scikit-image's `hog` gives them."""
 
+from functools import partial
 from itertools import product
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from bt_jax.texture.pixels import (
     DENSE_CELL,
-    HIGHEST,
+    Array,
     Raster,
     Settings,
     histogram,
+    library,
     membership,
     orientation_bin,
-    scan_pixels,
 )
 
 ORIENTATIONS = 9
@@ -35,43 +35,58 @@ def names(shape: tuple[int, int], settings: Settings) -> list[str]:
     ]
 
 
-def features(images: UInt8[Array, "n h w"], settings: Settings) -> Float[Array, "n feature"]:
-    """One block of 3 × 3 cells or, if `dense`, overlapping blocks of 2 × 2 small cells."""
-    n, height, width = images.shape
-    cell = (DENSE_CELL, DENSE_CELL) if settings.dense else (height // 3, width // 3)
-    grid = (height // DENSE_CELL, width // DENSE_CELL) if settings.dense else (3, 3)
-    strips = scan_pixels(lambda batch: _strip_votes(batch, cell[0], grid[0]), images)
-    in_cell = membership(np.arange(strips.shape[-1]) // cell[1], grid[1])
-    cells = jnp.matmul(strips, in_cell, precision=HIGHEST).mT / (cell[0] * cell[1])
-    if settings.dense:
-        corners = cells[:, :-1, :-1], cells[:, :-1, 1:], cells[:, 1:, :-1], cells[:, 1:, 1:]
-        blocks = jnp.concatenate(corners, axis=-1)
-    else:
-        blocks = cells.reshape(n, -1)
-    return _unit_length(jnp.minimum(_unit_length(blocks), _CLIP)).reshape(n, -1)
-
-
-def _strip_votes(
-    images: UInt8[Array, "n h w"], strip_height: int, strips: int
-) -> Float[Array, "n strip orientation column"]:
+def count(
+    images: UInt8[Array, "n h w"], settings: Settings
+) -> Int[Array, "n strip orientation column"]:
     """Gradient magnitudes by orientation, summed down each column of each row of cells."""
     n, height, width = images.shape
+    (strip_height, _), (strips, _) = _cell_and_grid((height, width), settings)
     raster = Raster(height, width, gap=0)
-    flat = raster.flatten(images)
+    at = partial(raster.neighbour, raster.flatten(images.astype(np.int32)))
     row, column = np.ogrid[:height, :width]
-    down = raster.neighbour(flat, 1, 0) - raster.neighbour(flat, -1, 0)
-    right = raster.neighbour(flat, 0, 1) - raster.neighbour(flat, 0, -1)
-    down *= raster.table((row > 0) & (row < height - 1), 0)
-    right *= raster.table((column > 0) & (column < width - 1), 0)
+    down = (at(1, 0) - at(-1, 0)) * raster.table((row > 0) & (row < height - 1), 0)
+    right = (at(0, 1) - at(0, -1)) * raster.table((column > 0) & (column < width - 1), 0)
     edges = np.arange(1, ORIENTATIONS / 2) * np.pi / ORIENTATIONS
     first_slots = raster.table(row // strip_height * ORIENTATIONS * width + column, 0)
     slots = orientation_bin(down, right, edges) * width + first_slots
-    # Fixed point, as fine as 32 bits allow, gives the same sums on every run of a GPU.
-    unit = float(2**31 // (_LARGEST_MAGNITUDE * strip_height))
-    votes = (jnp.sqrt(down * down + right * right) * unit + 0.5).astype(jnp.int32)
+    magnitudes = library(images).sqrt((down * down + right * right).astype(np.float32))
+    votes = (magnitudes * _unit(strip_height) + 0.5).astype(np.int32)
     sums = histogram(slots, strips * ORIENTATIONS * width, votes)
-    return sums.reshape(n, strips, ORIENTATIONS, width) / unit
+    return sums.reshape(n, strips, ORIENTATIONS, width)
+
+
+def features(
+    strips: Int[Array, "n strip orientation column"], shape: tuple[int, int], settings: Settings
+) -> Float[Array, "n feature"]:
+    """One block of 3 × 3 cells or, if `dense`, overlapping blocks of 2 × 2 small cells."""
+    xp, n = library(strips), len(strips)
+    cell, grid = _cell_and_grid(shape, settings)
+    in_cell = membership(np.arange(shape[1]) // cell[1], grid[1])
+    cells = (strips.astype(np.float32) @ in_cell).mT / (_unit(cell[0]) * cell[0] * cell[1])
+    if settings.dense:
+        corners = cells[:, :-1, :-1], cells[:, :-1, 1:], cells[:, 1:, :-1], cells[:, 1:, 1:]
+        blocks = xp.concatenate(corners, axis=-1)
+    else:
+        blocks = cells.reshape(n, -1)
+    return _unit_length(xp.minimum(_unit_length(blocks), _CLIP)).reshape(n, -1)
+
+
+def _cell_and_grid(
+    shape: tuple[int, int], settings: Settings
+) -> tuple[tuple[int, int], tuple[int, int]]:
+    height, width = shape
+    if settings.dense:
+        return (DENSE_CELL, DENSE_CELL), (height // DENSE_CELL, width // DENSE_CELL)
+    return (height // 3, width // 3), (3, 3)
+
+
+def _unit(strip_height: int) -> float:
+    """Votes are in fixed point, as fine as 32 bits allow, so that their order cannot matter.
+
+    A power of two scales them exactly, whether or not the product is fused with the rounding.
+    """
+    return 2.0 ** (31 - (_LARGEST_MAGNITUDE * strip_height).bit_length())
 
 
 def _unit_length(blocks: Float[Array, "*block value"]) -> Float[Array, "*block value"]:
-    return blocks / jnp.sqrt(jnp.sum(blocks**2, axis=-1, keepdims=True) + _EPSILON**2)
+    return blocks / library(blocks).sqrt((blocks**2).sum(axis=-1, keepdims=True) + _EPSILON**2)

@@ -1,20 +1,12 @@
 """Local binary patterns (paper B, Eq. 5): 8 neighbours at radius 1, in 59 bins."""
 
+from functools import cache
 from itertools import product
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
-from bt_jax.texture.pixels import (
-    DENSE_CELL,
-    HIGHEST,
-    Raster,
-    Settings,
-    histogram,
-    membership,
-    scan_pixels,
-)
+from bt_jax.texture.pixels import DENSE_CELL, Array, Raster, Settings, histogram, membership
 
 BINS = 59
 _NEIGHBOURS = {  # Anticlockwise, as steps down and right.
@@ -41,38 +33,39 @@ def names(shape: tuple[int, int], settings: Settings) -> list[str]:
     return [f"cell_r{row}_c{column}_{name}" for row, column, name in product(*cells, patterns)]
 
 
-def features(images: UInt8[Array, "n h w"], settings: Settings) -> Float[Array, "n feature"]:
-    """The share of pixels in each bin, over the image or, if `dense`, in each small cell."""
+def count(images: UInt8[Array, "n h w"], settings: Settings) -> Int[Array, "n cell 256"]:
+    """How often each pattern occurs in the image or, if `dense`, in each small cell."""
     n, height, width = images.shape
     cell = (DENSE_CELL, DENSE_CELL) if settings.dense else (height, width)
-    counts = scan_pixels(lambda batch: _pattern_counts(batch, cell), images)
-    shares = jnp.matmul(counts, membership(_bin_of_pattern(), BINS), precision=HIGHEST)
-    return shares.reshape(n, -1) / (cell[0] * cell[1])
-
-
-def _pattern_counts(
-    images: UInt8[Array, "n h w"], cell: tuple[int, int]
-) -> Int[Array, "n cell 256"]:
-    n, height, width = images.shape
     raster = Raster(height, width, gap=1)
-    flat = raster.flatten(images)
+    flat = raster.flatten(images.astype(np.int32))
 
+    @cache
     def rise(down: int, right: int) -> Array:
         return raster.neighbour(flat, down, right) - raster.neighbour(flat)
 
     rows, columns = height // cell[0], width // cell[1]
     row, column = np.arange(height)[:, None] // cell[0], np.arange(width) // cell[1]
     cells = np.where(column < columns, row * columns + column, rows * columns)
-    codes = jnp.asarray(raster.table(cells, rows * columns) * 256)
+    codes = raster.table(cells, rows * columns) * 256
     for bit, (down, right) in enumerate(_NEIGHBOURS.values()):
         above = rise(down, right)
         if down and right:
             # Bilinear interpolation up to a positive factor, in integers so that a tie is a tie.
             above = _FAR * above + _NEAR * (rise(down, 0) + rise(0, right))
-        codes += jnp.where(above >= 0, 1 << bit, 0)
+        codes = (above >= 0) * np.int32(1 << bit) + codes
     return histogram(codes, rows * columns * 256).reshape(n, -1, 256)
 
 
+def features(
+    counts: Int[Array, "n cell 256"], shape: tuple[int, int], settings: Settings
+) -> Float[Array, "n feature"]:
+    """The share of each cell's pixels in each bin."""
+    bins = counts.astype(np.float32) @ membership(_bin_of_pattern(), BINS)
+    return (bins / bins.sum(axis=-1, keepdims=True)).reshape(len(bins), -1)
+
+
+@cache
 def _bin_of_pattern() -> Int[np.ndarray, " 256"]:
     """Each pattern's bin, numbered as in scikit-image's `nri_uniform`."""
     bins = np.full(256, BINS - 1, np.int32)

@@ -1,15 +1,18 @@
-"""Work on pixels that the families share, laid out to suit both CPUs and GPUs."""
+"""Work on pixels that the families share, laid out to suit both CPUs and GPUs.
 
-from collections.abc import Callable
+The families are written for any array library, so one source runs in NumPy and under `jax.jit`.
+"""
+
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Num, UInt8
+from jaxtyping import Float, Int, Num
 
-HIGHEST = jax.lax.Precision.HIGHEST  # A GPU would otherwise round products to TF32.
+Array: TypeAlias = Any  # NumPy's or JAX's.
+
 DENSE_CELL = 8  # The side of a dense descriptor's cell, in pixels.
 _TALLIES = 4
 
@@ -18,6 +21,11 @@ _TALLIES = 4
 class Settings:
     levels: int
     dense: bool
+
+
+def library(array: Array) -> Any:
+    """`numpy` or `jax.numpy`, whichever the array belongs to."""
+    return array.__array_namespace__()
 
 
 @dataclass(frozen=True)
@@ -44,30 +52,23 @@ class Raster:
     def flatten(self, images: Num[Array, "n h w"], fill: int = 0) -> Num[Array, "padded n"]:
         """Adds the gaps, and rows above and below so that any neighbour within `gap` exists."""
         margins = ((0, 0), (self.gap + 1, self.gap + 1), (0, self.gap))
-        flat = jnp.pad(images, margins, constant_values=fill).reshape(len(images), -1).T
+        flat = library(images).pad(images, margins, constant_values=fill).reshape(len(images), -1).T
+        if isinstance(flat, np.ndarray):
+            return flat
         return jax.lax.optimization_barrier(flat)  # Transpose once, not again for each neighbour.
 
     def neighbour(
         self, flat: Num[Array, "padded n"], down: int = 0, right: int = 0
-    ) -> Int[Array, "place n"]:
+    ) -> Num[Array, "place n"]:
         """The value at an offset from each place, given equal padding before and after."""
         start = (len(flat) - self.size) // 2 + down * self.stride + right
-        return flat[start : start + self.size].astype(jnp.int32)
+        return flat[start : start + self.size]
 
     def table(self, values: np.ndarray | int, fill: int) -> Int[np.ndarray, "place 1"]:
         """A constant for each place: `values`, broadcast over the image, and `fill` in the gaps."""
         table = np.full((self.height, self.stride), fill, np.int32)
         table[:, : self.width] = values
         return table.reshape(-1, 1)
-
-
-def scan_pixels(count: Callable[[Array], Any], images: UInt8[Array, "n h w"]) -> Any:
-    """`count(images)`. A CPU takes the images one by one, so that each stays in its cache."""
-
-    def one_by_one(images: Array) -> Any:
-        return jax.tree.map(lambda part: part[:, 0], jax.lax.map(count, images[:, None]))
-
-    return jax.lax.platform_dependent(images, cpu=one_by_one, default=count)
 
 
 def histogram(
@@ -78,6 +79,10 @@ def histogram(
     Weights are integers, because their sums must not depend on the order of a GPU's threads.
     """
     places, n = codes.shape
+    if isinstance(codes, np.ndarray):
+        shares = [None] * n if weights is None else weights.T
+        columns = zip(codes.T, shares, strict=True)
+        return np.array([np.bincount(*column, bins)[:bins] for column in columns], np.int32)
     # Over a run of equal codes, each addition waits for the last unless they take turns at tallies.
     tallies = _TALLIES if _TALLIES * bins <= places else 1
     turn = jnp.arange(places)[:, None] & (tallies - 1)
@@ -105,6 +110,6 @@ def orientation_bin(
     `edges` are the angles under 90°, and their mirror images complete the set. Comparing slopes is
     cheaper than an arctangent, and on 8-bit images' gradients it never rounds into the wrong bin.
     """
-    rise, run = jnp.abs(down).astype(jnp.float32), jnp.abs(right).astype(jnp.float32)
-    passed = sum((rise > float(slope) * run).astype(jnp.int32) for slope in np.tan(edges))
-    return jnp.where(down * right < 0, 2 * len(edges) - passed, passed)
+    rise, run = abs(down).astype(np.float32), abs(right).astype(np.float32)
+    passed = sum((rise > float(slope) * run).astype(np.int8) for slope in np.tan(edges))
+    return (passed + (down * right < 0) * (2 * len(edges) - 2 * passed)).astype(np.int32)

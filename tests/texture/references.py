@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+from scipy import ndimage
 from skimage import feature
 
 ANGLES = np.radians([0, 45, 90, 135])
@@ -178,3 +179,25 @@ def _directionality(directions):
         angle = min(abs(k - peak), 16 - abs(k - peak)) * math.pi / 16
         spread += angle**2 * counts[k] / len(directions)
     return 1 - (2 / math.pi) ** 2 * len(set(peak_of)) * spread
+
+
+def pictures(height, width):
+    """Flat, nearly flat, extreme, smooth and noisy images."""
+    rng = np.random.default_rng(0)
+    y, x = np.indices((height, width))
+    noise = rng.integers(0, 256, (height, width))
+    smooth = ndimage.gaussian_filter(rng.normal(size=(height, width)), 2)
+    images = [
+        *(np.full((height, width), grey) for grey in (0, 77, 255)),
+        255 * ((y == 1) & (x == 1)),
+        255 * ((y + x) % 2),
+        255 * ((y // 2 + x // 2) % 2),
+        200 * (x // 3 % 2),
+        100 * (x // 5 % 2) + 80 * (y // 7 % 2),
+        (3 * x + 5 * y) % 256,
+        255 * (smooth - smooth.min()) / np.ptp(smooth),
+        noise * (smooth > 0),
+        noise,
+        noise % 3 + 100,
+    ]
+    return np.array(images, np.uint8)

@@ -8,34 +8,52 @@ import pytest
 
 from bt_jax.core.errors import UserError
 from bt_jax.texture import FAMILIES, FEATURE_NAMES, extract, feature_names
-from bt_jax.texture.families import describe
+from bt_jax.texture.engines import compiled, count_one_by_one, describe, in_numpy
 from bt_jax.texture.pixels import Settings
+from tests.texture.references import pictures
 
 
 @pytest.fixture(scope="module")
 def images():
-    """A batch, and a part of another."""
+    """More than a block."""
     rng = np.random.default_rng(0)
-    noise = rng.integers(0, 256, (150, 37, 53))
-    return (noise * rng.random((150, 1, 1)) * (rng.random((150, 37, 1)) < 0.7)).astype(np.uint8)
+    noise = rng.integers(0, 256, (300, 37, 53))
+    return (noise * rng.random((300, 1, 1)) * (rng.random((300, 37, 1)) < 0.7)).astype(np.uint8)
 
 
 def test_the_papers_168_features(images):
     counts = Counter(name.split("_")[0] for name in set(FEATURE_NAMES))
     assert counts == {"glcm": 22, "hog": 81, "lbp": 59, "tamura": 6}
     features = extract(images)
-    assert (features.shape, features.dtype) == ((150, 168), np.float32)
+    assert (features.shape, features.dtype) == ((300, 168), np.float32)
     assert np.isfinite(features).all()
     assert extract(images[:0]).shape == (0, 168)
 
 
 def test_an_image_gives_the_same_bits_alone_and_in_any_batch(images):
     features = extract(images)
-    compiled = describe._cache_size()
     np.testing.assert_array_equal(extract(images[::-1]), features[::-1])
-    for index in (0, 127, 128, 149):
+    for index in (0, 255, 256, 299):
         np.testing.assert_array_equal(extract(images[index, None])[0], features[index])
-    assert describe._cache_size() == compiled
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_compiled_code_gives_the_same_bits_as_numpy(images, family, dense):
+    block = np.concatenate([images[:20], pictures(37, 53)])
+    arguments = (block, family, Settings(32, dense))
+    features = compiled(*arguments, size=40, device=jax.devices("cpu")[0])
+    np.testing.assert_array_equal(features, in_numpy(*arguments))
+
+
+def test_only_much_work_is_compiled_and_then_once():
+    blank, before = np.zeros((200, 211, 211), np.uint8), count_one_by_one._cache_size()
+    with jax.default_device(jax.devices("cpu")[0]):
+        extract(blank[:50], families=["lbp"])
+        assert count_one_by_one._cache_size() == before
+        for n in (200, 193, 50):
+            extract(blank[:n], families=["lbp"])
+    assert count_one_by_one._cache_size() == before + 1
 
 
 def test_columns_follow_the_chosen_families(images):
@@ -47,12 +65,9 @@ def test_columns_follow_the_chosen_families(images):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_counting_a_whole_batch_at_once_as_a_gpu_does(images, family, monkeypatch):
+def test_counting_a_whole_batch_at_once_as_a_gpu_does(images, family):
     expected = extract(images[:5], families=[family])
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda batch, cpu, default: default(batch))
-    actual = jax.jit(lambda batch: describe.__wrapped__(batch, family, Settings(32, False)))(
-        images[:5]
-    )
+    actual = describe(images[:5], family, Settings(32, False))
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
 
 

@@ -3,34 +3,12 @@
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import ndimage
 from skimage import feature
 
 from bt_jax.texture import extract, feature_names
 from bt_jax.texture.pixels import orientation_bin
 from tests.texture import references
-
-
-def pictures(height, width):
-    """Flat, nearly flat, extreme, smooth and noisy images."""
-    rng = np.random.default_rng(0)
-    y, x = np.indices((height, width))
-    noise = rng.integers(0, 256, (height, width))
-    smooth = ndimage.gaussian_filter(rng.normal(size=(height, width)), 2)
-    images = [
-        *(np.full((height, width), grey) for grey in (0, 77, 255)),
-        255 * ((y == 1) & (x == 1)),
-        255 * ((y + x) % 2),
-        255 * ((y // 2 + x // 2) % 2),
-        200 * (x // 3 % 2),
-        100 * (x // 5 % 2) + 80 * (y // 7 % 2),
-        (3 * x + 5 * y) % 256,
-        255 * (smooth - smooth.min()) / np.ptp(smooth),
-        noise * (smooth > 0),
-        noise,
-        noise % 3 + 100,
-    ]
-    return np.array(images, np.uint8)
+from tests.texture.references import pictures
 
 
 @pytest.fixture(scope="module", params=[(3, 3), (7, 4), (37, 53), "real"], ids=str)
