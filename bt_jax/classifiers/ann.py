@@ -56,5 +56,6 @@ class Ann(Standardising):
         # In NumPy: a network this small runs in less time than JAX takes to compile it.
         x = self._check_rows(X)
         for depth, (kernel, bias) in enumerate(zip(self.kernels_, self.biases_, strict=True)):
-            x = (np.maximum(x, 0) if depth else x) @ kernel + bias
+            x = (np.maximum(x, 0, out=x) if depth else x) @ kernel
+            x += bias
         return softmax(x, axis=1)

@@ -69,25 +69,41 @@ def padded_size(n: int) -> int:
 
 
 def jit(
-    function: Callable[..., Any], *, keep_barriers: bool = False, **options: Any
+    function: Callable[..., Any],
+    *,
+    keep_barriers: bool = False,
+    brief: bool = False,
+    **options: Any,
 ) -> Callable[..., Any]:
     """`jax.jit`, for a function whose batch is spread over the devices."""
     if platform() == "cpu":
-        tuning = cpu_tuning(cores_are_busy=mesh().size > 1, keep_barriers=keep_barriers)
-        options["compiler_options"] = tuning
+        options["compiler_options"] = cpu_tuning(
+            cores_are_busy=mesh().size > 1, keep_barriers=keep_barriers, brief=brief
+        )
     return jax.jit(function, **options)
 
 
-def cpu_tuning(*, cores_are_busy: bool, keep_barriers: bool = False) -> dict[str, Any]:
+def count_values(tree: Any) -> int:
+    return sum(np.size(leaf) for leaf in jax.tree.leaves(tree))
+
+
+def cpu_tuning(
+    *, cores_are_busy: bool, keep_barriers: bool = False, brief: bool = False
+) -> dict[str, Any]:
     """XLA's options, with AVX-512 where there is any.
 
     Splitting operations over cores that have work of their own only costs. XLA drops optimisation
-    barriers before it fuses loops, unless they are kept.
+    barriers before it fuses loops, unless they are kept. `brief` work takes less time to run than
+    to compile, so it is compiled in half the time, and runs up to a quarter slower.
     """
     passes = {"cse_barrier_expander": keep_barriers, "cpu-parallel-task-assigner": cores_are_busy}
     tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if skipped := ",".join(name for name, skip in passes.items() if skip):
         tuning["xla_disable_hlo_passes"] = skipped
+    if brief:
+        tuning["xla_backend_optimization_level"] = 1
+        if jax.__version_info__ < (0, 11):  # Later versions have only the slower emitters.
+            tuning["xla_cpu_use_fusion_emitters"] = False
     return tuning
 
 

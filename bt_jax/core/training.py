@@ -25,6 +25,7 @@ from bt_jax.core.progress import progress
 log = logging.getLogger(__name__)
 
 History = list[dict[str, float]]  # One entry for each epoch.
+_TINY_STATE = 2**16  # Values. So small a network trains in less time than it compiles.
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def train(
             log.info("Resuming after epoch %d of %d", len(history), recipe.epochs)
     state = jax.device_put(state, devices.placement(state))
     resident = jax.device_put(feed.resident, devices.sharded(None))
-    run_chunk = _compile(step, feed.prepare)
+    run_chunk = _compile(step, feed.prepare, devices.count_values(state) < _TINY_STATE)
     rates = recipe.rates(feed.steps_per_epoch)
 
     for epoch in range(len(history), recipe.epochs):
@@ -164,7 +165,9 @@ def train(
 
 
 @functools.lru_cache(maxsize=8)
-def _compile(step: Step, prepare: Callable[..., Array]) -> Callable[..., tuple[State, Array]]:
+def _compile(
+    step: Step, prepare: Callable[..., Array], brief: bool = False
+) -> Callable[..., tuple[State, Array]]:
     """Rates and step counts are arguments, so runs of any length share the compiled code."""
 
     def run_chunk(
@@ -183,4 +186,4 @@ def _compile(step: Step, prepare: Callable[..., Array]) -> Callable[..., tuple[S
         # XLA may share out the loop's state in another way, and the next call would compile again.
         return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
 
-    return devices.jit(run_chunk, keep_barriers=True, donate_argnums=0)
+    return devices.jit(run_chunk, keep_barriers=True, brief=brief, donate_argnums=0)

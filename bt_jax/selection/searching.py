@@ -1,6 +1,6 @@
 """The search loop that every optimiser and fitness shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,11 +11,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.selection.fitness.interface import Fitness, Problem
 from bt_jax.selection.optimisers.interface import Masks, Optimiser
 
 SIZE_WEIGHT = 0.01
+_SMALL_PROBLEM = 2**19  # Values that a fitness has prepared: about 1,000 rows of 84 features.
 
 
 class Objective:
@@ -66,7 +68,11 @@ def search(
         max_size=objective.max_size,
         size_weight=objective.size_weight,
     )
-    run = _run_compiled if objective.fitness.compiled else _run_from_python
+    run: Callable[..., Any] = _run_from_python
+    if objective.fitness.compiled:
+        # By the table alone, so that a seed meets the same rounding alone as in a batch.
+        is_small = devices.count_values(objective.prepared) < _SMALL_PROBLEM
+        run = _run_briefly if is_small and jax.default_backend() == "cpu" else _run_compiled
     outcome = run(plan, objective.fitness, objective.prepared, np.asarray(seeds, np.uint32))
     masks, (best_costs, mean_costs) = jax.device_get(outcome)
     if not np.isfinite(mean_costs).all():
@@ -96,8 +102,7 @@ class _Hunt(NamedTuple):
     best_cost: Array
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _run_compiled(plan: _Plan, fitness: Fitness, prepared: Any, seeds: Array) -> Any:
+def _run_whole(plan: _Plan, fitness: Fitness, prepared: Any, seeds: Array) -> Any:
     def iterate(hunts: _Hunt, generation: Array) -> tuple[_Hunt, Any]:
         # The seeds' candidates are scored as one generation, so a fitness can bound its memory.
         errors = fitness.errors(hunts.masks.reshape(-1, plan.shape[1]), prepared)
@@ -105,6 +110,14 @@ def _run_compiled(plan: _Plan, fitness: Fitness, prepared: Any, seeds: Array) ->
 
     hunts, history = lax.scan(iterate, _start(plan, seeds), jnp.arange(plan.n_iter + 1))
     return hunts.best_mask, history
+
+
+_run_compiled = jax.jit(_run_whole, static_argnums=(0, 1))
+_run_briefly = jax.jit(
+    _run_whole,
+    static_argnums=(0, 1),
+    compiler_options=devices.cpu_tuning(cores_are_busy=False, brief=True),
+)
 
 
 def _run_from_python(plan: _Plan, fitness: Fitness, prepared: Any, seeds: np.ndarray) -> Any:

@@ -52,7 +52,9 @@ def _prepare(problem: Problem, max_size: int) -> Evidence:
         priors[:, place] = (log_priors[fold, rivals] - log_priors[fold, label])[:, None]
         weights[place] = whole_weights(problem.weights[rows])
     return Evidence(
-        features=jnp.asarray(evidence), priors=jnp.asarray(priors), weights=jnp.asarray(weights)
+        features=jax.device_put(evidence),
+        priors=jax.device_put(priors),
+        weights=jax.device_put(weights),
     )
 
 

@@ -59,12 +59,13 @@ def _prepare(problem: Problem, max_size: int) -> Folds:
     queries = gather(held_out, n_tiles * tile).reshape(-1, n_tiles, tile)
     # Under a tight cap candidates share few features, and a team would multiply mostly zeros.
     sparse = problem.features.shape[1] > 4 * max_size
+    put = jax.device_put  # Unlike `jnp.asarray`, it compiles nothing.
     return Folds(
-        train=jnp.asarray(problem.features[train].swapaxes(-1, -2)),
-        train_labels=jnp.asarray(np.where(train < 0, problem.n_classes, problem.labels[train])),
-        queries=jnp.asarray(problem.features[queries].swapaxes(-1, -2)),
-        query_labels=jnp.asarray(problem.labels[queries]),
-        weights=jnp.asarray(np.where(queries < 0, 0, whole_weights(problem.weights)[queries])),
+        train=put(problem.features[train].swapaxes(-1, -2)),
+        train_labels=put(np.where(train < 0, problem.n_classes, problem.labels[train])),
+        queries=put(problem.features[queries].swapaxes(-1, -2)),
+        query_labels=put(problem.labels[queries]),
+        weights=put(np.where(queries < 0, 0, whole_weights(problem.weights)[queries])),
         n_classes=problem.n_classes,
         max_size=max_size,
         largest_team=1 if sparse else int(np.clip(budget // (n_train * tile), 1, _LARGEST_TEAM)),
