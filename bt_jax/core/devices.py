@@ -77,9 +77,12 @@ def jit(
 ) -> Callable[..., Any]:
     """`jax.jit`, for a function whose batch is spread over the devices."""
     if platform() == "cpu":
-        options["compiler_options"] = cpu_tuning(
+        tuning = cpu_tuning(
             cores_are_busy=mesh().size > 1, keep_barriers=keep_barriers, brief=brief
         )
+        if "donate_argnums" in options:  # A closer look finds more that can be updated in place.
+            tuning["xla_cpu_copy_insertion_use_region_analysis"] = True
+        options["compiler_options"] = tuning
     return jax.jit(function, **options)
 
 
