@@ -6,6 +6,7 @@ really does, so Winograd's convolutions are not credited with the multiplication
 """
 
 import functools
+import inspect
 import itertools
 import math
 from collections import Counter
@@ -72,7 +73,7 @@ def run(quick: bool) -> Iterator[Timing]:
 def _paper_b(images: np.ndarray) -> Iterator[tuple[str, Kernel]]:
     settings = Settings(LEVELS, dense=False)
     on_cpu = devices.platform() == "cpu"
-    program = (engines.count_one_by_one if on_cpu else engines.describe).__wrapped__
+    program = inspect.unwrap(engines.count_one_by_one if on_cpu else engines.describe)
 
     def describe(family: str, _: None, share: jax.Array) -> jax.Array:
         return program(share, family, settings)

@@ -120,22 +120,16 @@ def find_model(workdir: Path) -> tuple[Path, dict[str, Any]]:
     return folder, description
 
 
-def protect_runs(output: Path) -> None:
-    """Refuses an `--output` that would replace part of a run or model."""
+def belongs_to_a_run(output: Path) -> bool:
+    """Whether writing there would replace part of a run, sweep or model."""
     output = output.resolve()
     owned = (*_RESULTS, "config.json", "metrics.json")
-    for path in (output, *output.parents):
-        is_inside = (path / "model.json").exists() or read_record(path, SWEEP)
-        is_run = path == output and read_record(path)
-        if is_inside or is_run or (path.name in owned and read_record(path.parent)):
-            raise UserError(f"--output={output} would overwrite a run's files. Choose another.")
-
-
-def protect_output_folder(output: Path, sources: list[str]) -> None:
-    protect_runs(output)
-    keep_out_of_data("--output", output, sources)
-    if output.is_file():
-        raise UserError(f"--output={output} is a file. Give a folder.")
+    return read_record(output) is not None or any(
+        (path / "model.json").exists()
+        or read_record(path, SWEEP)
+        or (path.name in owned and read_record(path.parent))
+        for path in (output, *output.parents)
+    )
 
 
 def keep_out_of_data(flag: str, folder: Path, sources: list[str]) -> None:

@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from scipy.stats import chi2
 
 from bt_jax.classifiers.tuning import fit_on
-from bt_jax.data.dealing import deal
+from bt_jax.core.dealing import deal
 from bt_jax.data.splits import Partition
 from bt_jax.pipeline.fitting import Fit
 from experiments import papers

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bt_jax import runs
+from bt_jax.commands.outputs import protect_folder
 from bt_jax.core import devices
 from bt_jax.main import Parser, exit_status, path_flag, take_overrides
 from experiments.lab import Lab, log
@@ -45,7 +45,7 @@ def main(
         folder = lab.flags.output / name
         sources = [overrides.get("data.path"), getattr(lab.flags, "external", None)]
         for place in (lab.flags.output, folder):
-            runs.protect_output_folder(place, list(filter(None, sources)))
+            protect_folder(place, [], list(filter(None, sources)), may_replace=True)
         devices.claim_devices()
         report = experiment(lab)
         command = f"{parser.prog} {shlex.join(arguments)}".strip()

@@ -12,12 +12,12 @@ import bt_jax
 from bt_jax import runs
 from bt_jax.core.errors import UserError
 from bt_jax.core.spreadsheets import read_table
+from bt_jax.data.chunks import in_chunks
 from bt_jax.data.readers import read_slices
 from bt_jax.main import Parser, exit_status, path_flag
 from bt_jax.pipeline.attribution import BEST_METHOD, MAP_METHODS
 from bt_jax.pipeline.explanation_scores import ExplanationScores
 from bt_jax.pipeline.extractors import logit_columns
-from bt_jax.pipeline.model import in_chunks
 from bt_jax.pipeline.study import open_study
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bt_jax.classifiers.neighbours import NearestNeighbours
-from bt_jax.core.folds import grouped_folds
+from bt_jax.core.dealing import grouped_folds
 from bt_jax.data.splits import Partition
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.extractors.texture import TextureExtractor

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from bt_jax.classifiers.base import Standardising
-from bt_jax.core.folds import grouped_folds
+from bt_jax.core.dealing import grouped_folds
 
 _ROWS_AT_ONCE = 512
 

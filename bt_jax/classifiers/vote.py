@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from bt_jax.classifiers.base import Classifier
 from bt_jax.classifiers.tuning import Grid, fit_on, search_grid
-from bt_jax.core.folds import grouped_folds
+from bt_jax.core.dealing import grouped_folds
 
 
 @dataclass(frozen=True)

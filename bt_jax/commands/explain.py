@@ -16,8 +16,9 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.tables import write_csv
 from bt_jax.core.types import Row
+from bt_jax.data.chunks import in_chunks
 from bt_jax.data.readers import Slice, read_slices
-from bt_jax.pipeline.model import Explanation, in_chunks
+from bt_jax.pipeline.model import Explanation
 from bt_jax.pipeline.predictions import Columns, Prediction
 from bt_jax.report.pictures import overlay, with_bars, with_warning
 

@@ -11,14 +11,17 @@ def protect_folder(
     output: Path, names: Sequence[str], sources: list[str], *, may_replace: bool
 ) -> None:
     """For a command that writes files of these `names` into the folder `output`."""
-    runs.protect_output_folder(output, sources)
+    _protect_runs(output)
+    runs.keep_out_of_data("--output", output, sources)
+    if output.is_file():
+        raise UserError(f"--output={output} is a file. Give a folder.")
     protect_files(output, [output / name for name in names], sources, may_replace=may_replace)
 
 
 def protect_files(
     output: Path, files: Sequence[Path], sources: list[str], *, may_replace: bool
 ) -> None:
-    runs.protect_runs(output)
+    _protect_runs(output)
     inputs = {Path(source).expanduser().resolve() for source in sources}
     for file in files:
         if file.is_dir():
@@ -30,3 +33,8 @@ def protect_files(
         else:
             continue
         raise UserError(f"--output={output} would overwrite {file}, which {cause}. Choose another.")
+
+
+def _protect_runs(output: Path) -> None:
+    if runs.belongs_to_a_run(output):
+        raise UserError(f"--output={output} would overwrite a run's files. Choose another.")

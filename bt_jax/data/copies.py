@@ -1,6 +1,7 @@
 """Which pictures are copies of one another, and which merely look alike."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ FAINT_LOOK_ALIKE = 0.55
 COPY_TESTS = ((0.75, 0.0, 0.98), (0.9, 1.0, 0.99))
 
 _TILE = 1024
+_PAIRS_WORTH_COMPILING = 2**24
 _MATCHES_PER_TILE = 8  # For each picture. It bounds the work on data where all look alike.
 
 
@@ -130,12 +132,30 @@ def _tiles(
         for top in range(0, len(first), _TILE)
         for left in range(0, top + 1 if first is second else len(second), _TILE)
     ]
+    is_long = len(first) * len(second) >= _PAIRS_WORTH_COMPILING
+    similarity = _compiled_similarity() if is_long else signatures.similarity
     for top, left in progress(corners, "Matching pictures", unit="tile"):
-        tile = signatures.similarity(first[top : top + _TILE], second[left : left + _TILE])
+        tile = similarity(first[top : top + _TILE], second[left : left + _TILE])
         if first is second and top == left:
             tile = np.tril(tile, -1)
         rows, columns = (np.arange(length, dtype=np.int32) for length in tile.shape)
         yield top + rows, left + columns, tile
+
+
+@functools.cache
+def _compiled_similarity() -> Callable[[Signatures, Signatures], np.ndarray]:
+    """For one tile. XLA fuses what follows the products, and is three times as fast as NumPy."""
+    import jax
+
+    from bt_jax.core.devices import claim_devices
+
+    claim_devices()
+    compiled = jax.jit(jax.default_matmul_precision("highest")(signatures.similarity))
+
+    def padded(signed: Signatures) -> Signatures:
+        return signed if len(signed) == _TILE else np.resize(signed, (_TILE, *signed.shape[1:]))
+
+    return lambda a, b: np.asarray(compiled(padded(a), padded(b)))[: len(a), : len(b)].copy()
 
 
 def _take_strongest(

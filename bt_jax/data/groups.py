@@ -7,6 +7,7 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
+from bt_jax.core.dealing import count_classes
 from bt_jax.core.views import Thumbnails
 from bt_jax.data import copies, overlay, signatures
 from bt_jax.data.copies import Pairs, connect
@@ -89,12 +90,6 @@ def join_patients(picture: np.ndarray, patients: np.ndarray) -> Int[np.ndarray, 
     _, first_row, patient = np.unique(patients[known], return_index=True, return_inverse=True)
     joined = connect(picture.max() + 1, picture[known], picture[known[first_row[patient]]])
     return np.unique(joined[picture], return_inverse=True)[1]
-
-
-def count_classes(group: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, "group label"]:
-    counts = np.zeros((group.max() + 1, labels.max() + 1), np.int64)
-    np.add.at(counts, (group, labels), 1)
-    return counts
 
 
 def has_two_labels(picture: np.ndarray, labels: np.ndarray) -> Bool[np.ndarray, " picture"]:

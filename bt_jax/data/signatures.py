@@ -1,6 +1,7 @@
 """Signatures of thumbnails, and their similarity under all eight flips and quarter turns."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -41,19 +42,22 @@ def sign(thumbnails: Thumbnails) -> Signatures:
 def similarity(first: Signatures, second: Signatures) -> Float[np.ndarray, "first second"]:
     """The cosine of every pair, in whichever flip or quarter turn makes it highest.
 
-    A flip only changes the sign of the odd coefficients, so four flips cost one product.
+    A flip only changes the sign of the odd coefficients, and a transposition that of a block's
+    antisymmetric part, so all eight cost one and a half products. It also runs under `jax.jit`.
     """
+    xp, mine, theirs = first.__array_namespace__(), _parts(first), _parts(second)
+    even, even_twist, odd, odd_twist, across, down = (
+        a @ b.T for a, b in zip(mine, theirs, strict=True)
+    )
 
-    def best_flip(rows: Signatures) -> np.ndarray:
-        even, odd_across, odd_down, odd = (
-            _flat(rows[:, down, across]) @ _flat(second[:, down, across]).T
-            for down, across in np.ndindex(2, 2)
-        )
-        none_or_both = np.abs(odd_across + odd_down) + odd
-        just_one = np.abs(odd_across - odd_down) - odd
-        return even + np.maximum(none_or_both, just_one)
+    def best_flip(even: np.ndarray, odd: np.ndarray, across: np.ndarray, down: np.ndarray) -> Any:
+        return even + xp.maximum(abs(across + down) + odd, abs(across - down) - odd)
 
-    return np.maximum(best_flip(first), best_flip(_transposed(first)))
+    crossed = mine[-1] @ theirs[-2].T, mine[-2] @ theirs[-1].T
+    return xp.maximum(
+        best_flip(even + even_twist, odd + odd_twist, across, down),
+        best_flip(even - even_twist, odd - odd_twist, *crossed),
+    )
 
 
 def best_turns(first: Signatures, second: Signatures) -> Int[np.ndarray, " pair"]:
@@ -97,5 +101,14 @@ def _transposed(signatures: Signatures) -> Signatures:
     return signatures.transpose(0, 2, 1, 4, 3)
 
 
-def _flat(block: np.ndarray) -> np.ndarray:
-    return block.reshape(len(block), -1)
+def _parts(signatures: Signatures) -> list[Float[np.ndarray, "image coefficient"]]:
+    """The even and odd blocks' symmetric and antisymmetric parts, then the two mixed blocks."""
+    parts, side = [], _FREQUENCIES // 2
+    for parity in range(2):
+        block = signatures[:, parity, parity]
+        for sign, first_diagonal in ((1, 0), (-1, 1)):
+            i, j = np.triu_indices(side, first_diagonal)
+            weights = np.where(i == j, 0.5, 0.5**0.5).astype(np.float32)
+            parts.append((block[:, i, j] + sign * block[:, j, i]) * weights)
+    mixed = signatures[:, 0, 1], signatures[:, 1, 0].mT
+    return parts + [block.reshape(len(block), side**2) for block in mixed]

@@ -1,7 +1,7 @@
 """Classification metrics, with intervals from resampling whole groups."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,21 +31,14 @@ def score(
 ) -> dict[str, Any]:
     """All metrics, as JSON values, with 95% intervals. What is undefined is None."""
     measure = weighted_metrics(labels, probabilities)
-    group = np.unique(groups, return_inverse=True)[1]
-    n_groups = int(group.max()) + 1
-    rng = np.random.default_rng(0)
-    draws = (
-        np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)
-        for _ in range(RESAMPLES)
-    )
-    point, bounds = measure(np.ones(len(labels))), intervals(measure, group, draws)
+    point, bounds = measure(np.ones(len(labels))), intervals(measure, groups)
     counts = np.bincount(labels, minlength=len(classes))
     return {
         **{name: _plain(point[name]) for name in OVERALL},
         "majority_accuracy": float(counts.max() / len(labels)),
         "intervals": {name: _plain(bounds[name]) for name in OVERALL},
         "n_images": len(labels),
-        "n_groups": n_groups,
+        "n_groups": len(np.unique(groups)),
         "classes": list(classes),
         "per_class": {
             label: {
@@ -104,14 +97,17 @@ def score_patients(
 
 
 def intervals(
-    measure: Measure, group: Int[np.ndarray, " row"], draws: Iterable[Int[np.ndarray, " group"]]
+    measure: Measure, groups: Int[np.ndarray, " row"], resamples: int = RESAMPLES
 ) -> dict[str, Float[np.ndarray, "... 2"]]:
-    """Each figure's 95% interval over `draws` of how often each group counts. One group has NaN."""
+    """Each figure's 95% interval over resamples of whole groups. One group has NaN."""
+    names, group = np.unique(groups, return_inverse=True)
+    rng, n = np.random.default_rng(0), len(names)
+    draws = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(resamples))
     figures = [measure(counts[group]) for counts in draws]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All may be NaN.
         return {
             name: np.nanpercentile([one[name] for one in figures], [2.5, 97.5], axis=0).T
-            * (1 if np.ptp(group) else np.nan)
+            * (1 if n > 1 else np.nan)
             for name in figures[0]
         }
 

@@ -41,8 +41,7 @@ def compare(
         old, new = (measure(weights) for measure in measures)
         return {name: new[name] - old[name] for name in OVERALL}
 
-    rng, even = np.random.default_rng(0), np.full(n_groups, 1 / n_groups)
-    bounds = intervals(gaps, group, rng.multinomial(n_groups, even, _RESAMPLES))
+    bounds = intervals(gaps, group, _RESAMPLES)
     old, new = (measure(np.ones(len(labels))) for measure in measures)
     gains = (second.argmax(1) == labels).astype(int) - (first.argmax(1) == labels)
     return Comparison(

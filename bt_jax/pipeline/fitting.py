@@ -10,11 +10,11 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from bt_jax.classifiers.vote import WeightedVote
-from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.core.views import THUMBNAIL
+from bt_jax.data.chunks import CHUNK
 from bt_jax.data.splits import Partition, reserve_groups
 from bt_jax.evaluation.calibration import fit_temperature, temper
 from bt_jax.evaluation.conformal import fit_threshold, groups_needed
@@ -23,7 +23,7 @@ from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import member_kinds, names_in
 from bt_jax.pipeline.extractors import Extractor, extractor_kind
-from bt_jax.pipeline.model import CHUNK, Model
+from bt_jax.pipeline.model import Model
 from bt_jax.pipeline.selecting import select
 from bt_jax.pipeline.study import Study, Training
 from bt_jax.pipeline.trust import Trust
@@ -56,10 +56,8 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
         firsts = np.unique(labels[partition.train], return_index=True)[1]  # The vote's minimum.
         rows = np.union1d(partition.train[firsts], partition.validation)
     unread = np.union1d(partition.test, np.setdiff1d(seen, rows))
-    with study.stopwatch.stage("Feature export") as lap:
-        lap.device = devices.describe()
-        tables = [_export(extractor, study, unread) for extractor in extractors]
-        table = tables[0] if len(tables) == 1 else np.hstack(tables)
+    tables = [_export(extractor, study, unread) for extractor in extractors]
+    table = tables[0] if len(tables) == 1 else np.hstack(tables)
 
     # After an extractor that learned, choices are made on the validation rows, which it never
     # saw. Otherwise those join the training rows, and grouped folds make the choices.
@@ -112,6 +110,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
         extractors=extractors,
         vote=vote,
         mean=features.mean(0),
+        # In parts, because `std` copies what it reads, and a table can fill much of the memory.
         scale=np.concatenate([part.std(0) for part in np.array_split(features, 16, axis=1)]),
         synthetic=study.dataset.synthetic,
         trust=trust,
@@ -152,5 +151,6 @@ def _export(extractor: Extractor, study: Study, unread: np.ndarray) -> np.ndarra
         np.save(folder / "table.npy", table)
 
     key = stage_key(extractor.key, study.decoded.key, rows, code_key("core", "data"))
+    folder = study.stored("Feature export", "features", key, build)
     # Copied on writing, so that filling in the test rows leaves the store as it is.
-    return np.load(study.store.folder("features", key, build) / "table.npy", mmap_mode="c")
+    return np.load(folder / "table.npy", mmap_mode="c")

@@ -1,7 +1,6 @@
 """A fitted pipeline: from images to probabilities and explanations."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,15 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
 from bt_jax.classifiers.vote import WeightedVote
-from bt_jax.core.errors import UserError
 from bt_jax.core.views import THUMBNAIL, View
-from bt_jax.data.readers import Slice, from_array, read_slices
-from bt_jax.data.sources import find_rows
+from bt_jax.data.chunks import read_chunks
+from bt_jax.data.readers import Slice
 from bt_jax.pipeline.attribution import DEFAULT_METHOD, Attribution, Attributor, map_method
 from bt_jax.pipeline.extractors import Extraction, Extractor
 from bt_jax.pipeline.trust import DOUBTS, Trust
-
-CHUNK = 512  # Images held at once.
 
 Pixels = Mapping[View, UInt8[np.ndarray, "image size size"]]
 
@@ -94,7 +90,7 @@ class Model:
         A blank or unfamiliar image gets nearly even probabilities, and `explain` gives its flag.
         """
         parts = [np.empty((0, len(self.classes)))]
-        for chunk in _chunks(images):
+        for chunk in read_chunks(images):
             pixels = self.in_views([one.pixels for one in chunk])
             doubts = self._doubts(pixels, [one.blank for one in chunk])
             votes = self.poll(pixels)[:, -1]
@@ -103,7 +99,7 @@ class Model:
 
     def explain(self, images: Any, method: str = DEFAULT_METHOD) -> list[Explanation]:
         """Explains each prediction. `method` is a kind of map: see docs/trust.md."""
-        return [one for chunk in _chunks(images) for one in self.explain_slices(chunk, method)]
+        return [one for chunk in read_chunks(images) for one in self.explain_slices(chunk, method)]
 
     def explain_slices(self, slices: list[Slice], method: str) -> Iterator[Explanation]:
         shapes, blank = [one.pixels.shape for one in slices], [one.blank for one in slices]
@@ -200,35 +196,3 @@ class Model:
         """Each extractor's columns."""
         edges = itertools.accumulate((len(one.names) for one in self.extractors), initial=0)
         return [slice(*pair) for pair in itertools.pairwise(edges)]
-
-
-def in_chunks(slices: Iterable[Slice]) -> Iterator[list[Slice]]:
-    """Lists of `CHUNK` slices, or fewer where they are large."""
-    chunk: list[Slice] = []
-    size = 0
-    for one in slices:
-        chunk.append(one)
-        size += one.pixels.size
-        if len(chunk) == CHUNK or size > CHUNK * 512**2:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-def _chunks(images: Any) -> Iterator[list[Slice]]:
-    return in_chunks(_slices(images))
-
-
-def _slices(images: Any) -> Iterator[Slice]:
-    shape: tuple[int, ...] = getattr(images, "shape", ())
-    is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-    is_one = is_one_array or not isinstance(images, Iterable) or isinstance(images, str)
-    for image in [images] if is_one else images:
-        if isinstance(image, str | os.PathLike):
-            found = find_rows([os.fspath(image)])
-            if found.problems:
-                raise UserError("\n".join(found.problems))
-            yield from read_slices(found.rows)
-        else:
-            yield from_array(image)

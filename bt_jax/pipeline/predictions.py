@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bt_jax.core.types import Row
+from bt_jax.data.chunks import CHUNK
 from bt_jax.data.decoding import Decoded
-from bt_jax.pipeline.model import CHUNK, Explanation, Model
+from bt_jax.pipeline.model import Explanation, Model
 from bt_jax.pipeline.trust import DOUBTS
 
 

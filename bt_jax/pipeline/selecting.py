@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from bt_jax.core import devices
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.extractors import family_of, feature_columns
@@ -27,23 +26,20 @@ def select(
     candidates = np.array(feature_columns(names))
     selector = parts.selector(config, [names[i] for i in candidates])
     groups, user_code = study.groups.group[rows], selector.describe_user_code()
-    with study.stopwatch.stage("Selection") as lap:
-        lap.device = "reused from the cache"
 
-        def build(folder: Path) -> None:
-            lap.device = devices.describe()
-            selector.fit(table[np.ix_(rows, candidates)], study.dataset.labels[rows], groups)
-            columns = candidates[selector.get_support()].tolist()
-            result = {"columns": columns, "history": selector.history_}
-            (folder / "result.json").write_text(json.dumps(result))
+    def build(folder: Path) -> None:
+        selector.fit(table[np.ix_(rows, candidates)], study.dataset.labels[rows], groups)
+        columns = candidates[selector.get_support()].tolist()
+        result = {"columns": columns, "history": selector.history_}
+        (folder / "result.json").write_text(json.dumps(result))
 
-        key = stage_key(
-            [keys, study.fingerprint, rows, groups, dict(config.selection), config.seed],
-            [user_code, code_key("core", "data", "selection")],
-        )
-        result = json.loads(
-            (study.store.folder("selections", key, build) / "result.json").read_text()
-        )
+    key = stage_key(
+        [keys, study.fingerprint, rows, groups, dict(config.selection), config.seed],
+        [user_code, code_key("core", "data", "selection")],
+    )
+    result = json.loads(
+        (study.stored("Selection", "selections", key, build) / "result.json").read_text()
+    )
     kept = [names[i] for i in result["columns"]]
     offered = [family_of(names[i]) for i in candidates]
     families = {

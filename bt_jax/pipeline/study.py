@@ -1,6 +1,7 @@
 """A study: the data of one run, decoded, and what every stage of the run shares."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
+from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.stopwatch import Stopwatch
 from bt_jax.core.store import Store, cache_folder, code_key, stage_key
@@ -53,6 +55,16 @@ class Study:
     def notes(self) -> list[str]:
         """What a user should know of how the data was read and grouped."""
         return [*self.dataset.notes, *self.groups.notes]
+
+    def stored(self, title: str, stage: str, key: str, build: Callable[[Path], None]) -> Path:
+        """`store.folder`, timed under `title`, with the device that any build took."""
+        is_first = title not in self.stopwatch.laps
+        with self.stopwatch.stage(title) as lap:
+            if not self.store.has(stage, key):
+                lap.device = devices.describe()
+            elif is_first:
+                lap.device = "reused from the cache"
+            return self.store.folder(stage, key, build)
 
     def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:
         """The lesion masks of `rows`, under `view`. A row without one is all False."""

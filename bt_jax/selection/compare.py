@@ -12,8 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_consistent_length, check_X_y
 
+from bt_jax.core.dealing import grouped_folds
 from bt_jax.core.errors import UserError
-from bt_jax.core.folds import grouped_folds
 from bt_jax.core.progress import progress
 from bt_jax.selection.comparison import Comparison, Trials
 from bt_jax.selection.feature_tables import FeatureTable, read_features

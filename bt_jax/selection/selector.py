@@ -13,8 +13,8 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bt_jax.core.dealing import grouped_folds
 from bt_jax.core.errors import UserError
-from bt_jax.core.folds import grouped_folds
 from bt_jax.selection.filters import FILTERS, filter_scores
 from bt_jax.selection.fitness.interface import Problem
 from bt_jax.selection.optimisers.grey_wolf import DEFAULT_TRANSFER

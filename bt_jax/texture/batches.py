@@ -10,6 +10,7 @@ import jax
 import joblib
 import numpy as np
 from jaxtyping import Float, UInt8
+from threadpoolctl import ThreadpoolController
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
@@ -21,6 +22,7 @@ _CPU_BLOCK_PIXELS = 2**20
 _ACCELERATOR_BLOCK_PIXELS = 2**24
 _ACCELERATOR_THREADS = 4  # Enough for copies to overlap with the work.
 _PIXELS_WORTH_COMPILING = 2**23  # NumPy takes about as long over these as XLA does to get ready.
+_THREAD_POOLS = ThreadpoolController()
 
 _pixels_seen: Counter[tuple[int, int, Settings]] = Counter()
 
@@ -53,7 +55,12 @@ def extract(
         return engine(images[start : start + size], family, settings)
 
     # XLA cannot spread one image's histogram over cores, so each takes one family of one block.
-    with ThreadPoolExecutor(threads) as pool, progress(None, "Texture", total=n) as bar:
+    # BLAS's own threads would fight ours, and their number would change how its products round.
+    with (
+        _THREAD_POOLS.limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(threads) as pool,
+        progress(None, "Texture", total=n) as bar,
+    ):
         parts = pool.map(lambda task: run(*task), product(starts, families))
         for start in starts:
             rows = features[start : start + size]

@@ -30,7 +30,7 @@ from bt_jax.classifiers.svm import Svm
 from bt_jax.classifiers.trees import DecisionTree, RandomForest
 from bt_jax.classifiers.tuning import search_grid
 from bt_jax.classifiers.vote import Member, WeightedVote
-from bt_jax.core.folds import grouped_folds
+from bt_jax.core.dealing import grouped_folds
 
 X, Y = make_classification(240, 6, n_informative=4, n_classes=3, class_sep=1.5, random_state=0)
 GROUPS = np.arange(240) // 4

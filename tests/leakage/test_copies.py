@@ -74,3 +74,14 @@ def test_crowds_of_exact_copies_hide_no_other_copy(heads, edit, monkeypatch, til
     np.testing.assert_array_equal(
         picture[:, None] == picture, version[:, None] // 2 == version // 2
     )
+
+
+def test_compiled_matching_finds_the_same_pairs(heads, edit, monkeypatch):
+    images = thumbnails([*heads, *(eight_ways(edit(head))[n % 8] for n, head in enumerate(heads))])
+    monkeypatch.setattr(copies, "_TILE", 20)  # The last tiles are short.
+    expected = copies.find_pairs(images, np.zeros(48, bool))
+    monkeypatch.setattr(copies, "_PAIRS_WORTH_COMPILING", 0)
+    actual = copies.find_pairs(images, np.zeros(48, bool))
+    assert expected.is_copy.sum() == 24
+    for name, column in vars(expected).items():
+        np.testing.assert_allclose(getattr(actual, name), column, atol=1e-5)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from bt_jax.core.dealing import deal
 from bt_jax.core.views import THUMBNAIL
 from bt_jax.data.audit.pool import read_pool
 from bt_jax.data.audit.probes import nearest_neighbour
 from bt_jax.data.audit.summary import summarise
 from bt_jax.data.copies import find_relatives
-from bt_jax.data.dealing import deal
 from bt_jax.data.groups import find_groups
 from bt_jax.data.readers import read_slices
 from bt_jax.data.sources import load_dataset

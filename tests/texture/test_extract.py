@@ -5,6 +5,7 @@ from collections import Counter
 import jax
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from bt_jax.core.errors import UserError
 from bt_jax.texture import FAMILIES, FEATURE_NAMES, extract, feature_names
@@ -44,6 +45,12 @@ def test_compiled_code_gives_the_same_bits_as_numpy(images, family, dense):
     arguments = (block, family, Settings(32, dense))
     features = compiled(*arguments, size=40, device=jax.devices("cpu")[0])
     np.testing.assert_array_equal(features, in_numpy(*arguments))
+
+
+def test_the_callers_blas_threads_change_no_bit(images):
+    features = extract(images[:8], families=["glcm"], levels=200)
+    with threadpool_limits(1):
+        np.testing.assert_array_equal(extract(images[:8], families=["glcm"], levels=200), features)
 
 
 def test_only_much_work_is_compiled_and_then_once():

@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
+from bt_jax.core.dealing import count_classes
 from bt_jax.core.views import Thumbnails
-from bt_jax.data.groups import count_classes
 
 _QUERIES_PER_FOLD = 1500
 _BATCH = 4096

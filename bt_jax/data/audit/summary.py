@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bt_jax.core.dealing import deal
 from bt_jax.data.audit.pool import Collection, Pool
 from bt_jax.data.audit.probes import Shortcut, Tests, find_shortcuts, nearest_neighbour
-from bt_jax.data.dealing import deal
 from bt_jax.data.groups import has_two_labels, join_patients
 from bt_jax.data.splits import given_partition
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Bool, Int
 
+from bt_jax.core.dealing import deal
 from bt_jax.core.errors import UserError
 from bt_jax.core.types import Dataset
-from bt_jax.data.dealing import deal
 from bt_jax.data.splits.partition import NO_ROWS, Partition, Rows, given_partition
 
 

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import jax.numpy as jnp
 import numpy as np
 
-from bt_jax.core import devices
 from bt_jax.core.progress import progress
 from bt_jax.core.store import code_key, stage_key
 from bt_jax.core.views import View
@@ -38,31 +37,28 @@ def read(reader: Reader, pixels: Pixels) -> tuple[Features, list[np.ndarray]]:
 def read_study(reader: Reader, key: str, study: "Study", view: View, stage: str) -> Features:
     """Every row's features. `read` then knows these images. `key` is that of the weights."""
     pixels = study.decoded.pixels[view]
-    with study.stopwatch.stage("Backbone") as lap:
-        lap.device = "reused from the cache"
 
-        def build(folder: Path) -> None:
-            lap.device = devices.describe()
-            tables = []
-            bar = progress(None, "Backbone", total=len(pixels))
-            with bar, (folder / "activations.raw").open("wb") as file:
-                for start in range(0, len(pixels), _CHUNK):
-                    features, activations = reader.read(pixels[start : start + _CHUNK])
-                    tables.append(features)
-                    file.write(activations.tobytes())
-                    bar.update(len(activations))
-            np.savez(folder / "table.npz", features=np.vstack(tables), shape=activations[0].shape)
+    def build(folder: Path) -> None:
+        tables = []
+        bar = progress(None, "Backbone", total=len(pixels))
+        with bar, (folder / "activations.raw").open("wb") as file:
+            for start in range(0, len(pixels), _CHUNK):
+                features, activations = reader.read(pixels[start : start + _CHUNK])
+                tables.append(features)
+                file.write(activations.tobytes())
+                bar.update(len(activations))
+        np.savez(folder / "table.npz", features=np.vstack(tables), shape=activations[0].shape)
 
-        key = stage_key(key, view.size, study.decoded.key, code_key("core", "data"))
-        folder = study.store.folder(stage, key, build)
-        with np.load(folder / "table.npz") as table:
-            features, shape = table["features"], (len(pixels), *table["shape"])
-        activations = np.memmap(folder / "activations.raw", jnp.bfloat16, "r", shape=shape)
-        _STORED[reader] = (
-            {_digest(one): i for i, one in enumerate(pixels)},
-            features,
-            activations,
-        )
+    key = stage_key(key, view.size, study.decoded.key, code_key("core", "data"))
+    folder = study.stored("Backbone", stage, key, build)
+    with np.load(folder / "table.npz") as table:
+        features, shape = table["features"], (len(pixels), *table["shape"])
+    activations = np.memmap(folder / "activations.raw", jnp.bfloat16, "r", shape=shape)
+    _STORED[reader] = (
+        {_digest(one): i for i, one in enumerate(pixels)},
+        features,
+        activations,
+    )
     return features
 
 

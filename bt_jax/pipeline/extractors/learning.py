@@ -97,18 +97,15 @@ def learn(
         [code_key("core", "data", "nets", "pipeline/extractors"), devices.platform()],
     )
     curve = Curve(stage, key, config.train.epochs, [])
-    with study.stopwatch.stage(stage) as lap:
-        lap.device = "reused from the cache"
 
-        def build(folder: Path) -> None:
-            lap.device = devices.describe()
-            announce(curve)
-            lesson = prepare()
-            history = _train(lesson, config, training, curve)
-            save_arrays(folder / "weights", nnx.state(lesson.network))
-            (folder / "history.json").write_text(json.dumps(history))
+    def build(folder: Path) -> None:
+        announce(curve)
+        lesson = prepare()
+        history = _train(lesson, config, training, curve)
+        save_arrays(folder / "weights", nnx.state(lesson.network))
+        (folder / "history.json").write_text(json.dumps(history))
 
-        folder = study.store.folder("networks", key, build)
+    folder = study.stored(stage, "networks", key, build)
     history = json.loads((folder / "history.json").read_text())
     announce(curve._replace(history=history))
     return Learned(folder / "weights", history)

@@ -14,9 +14,9 @@ from ml_collections import ConfigDict
 from bt_jax import runs
 from bt_jax.core import devices
 from bt_jax.core.curves import watching
+from bt_jax.core.dealing import deal
 from bt_jax.core.errors import UserError
 from bt_jax.core.tensorboard import writing_curves
-from bt_jax.data.dealing import deal
 from bt_jax.data.splits import Partition
 from bt_jax.evaluation.calibration import temper
 from bt_jax.evaluation.metrics import headline

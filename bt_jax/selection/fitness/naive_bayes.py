@@ -6,6 +6,7 @@ a row's true class is worked out once, and a subset only adds up its own feature
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from bt_jax.data.groups import count_classes
+from bt_jax.core.errors import UserError
 
 _ATTEMPTS = 20
 
@@ -30,6 +30,33 @@ def deal(
         if present.sum() == possible.sum():
             return side[groups]
     return max(attempts, key=lambda attempt: attempt[0])[1][groups]
+
+
+def grouped_folds(
+    labels: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
+) -> np.ndarray:
+    """Each row's fold, with the classes spread evenly. Without groups, each row is its own.
+
+    Very small data gets fewer folds than asked for, so read their number from the result.
+    """
+    groups = np.arange(len(labels)) if groups is None else groups
+    largest_class = np.unique(labels, return_counts=True)[1].max()
+    n_folds = min(n_folds, len(np.unique(groups)), largest_class)
+    if n_folds < 2:
+        raise UserError(
+            f"Cannot cross-validate {len(labels)} sample(s) in {len(np.unique(groups))} group(s): "
+            "that takes two groups, and two rows of one class."
+        )
+    folds = deal(labels, groups, [1 / n_folds] * n_folds, np.random.default_rng(seed))
+    if not folds.any():  # No class has a second group.
+        folds = np.unique(groups, return_inverse=True)[1] % n_folds
+    return np.unique(folds, return_inverse=True)[1]
+
+
+def count_classes(group: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, "group label"]:
+    counts = np.zeros((group.max() + 1, labels.max() + 1), np.int64)
+    np.add.at(counts, (group, labels), 1)
+    return counts
 
 
 def _deal_by_share(counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
