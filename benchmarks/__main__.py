@@ -37,7 +37,7 @@ def main() -> None:
         for _, of_one_work in itertools.groupby(taken, lambda timing: timing.work):
             print_work(rows := list(of_one_work))
             timings += rows
-        write_results(flags.output, machine, timings)
+            write_results(flags.output, machine, timings)
     print(f"\nWritten to {flags.output}")
 
 
