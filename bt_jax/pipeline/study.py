@@ -60,11 +60,14 @@ class Study:
         """`store.folder`, timed under `title`, with the device that any build took."""
         is_first = title not in self.stopwatch.laps
         with self.stopwatch.stage(title) as lap:
-            if not self.store.has(stage, key):
-                lap.device = devices.describe()
-            elif is_first:
+            if is_first:
                 lap.device = "reused from the cache"
-            return self.store.folder(stage, key, build)
+
+            def build_here(folder: Path) -> None:
+                lap.device = devices.describe()
+                build(folder)
+
+            return self.store.folder(stage, key, build_here)
 
     def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:
         """The lesion masks of `rows`, under `view`. A row without one is all False."""
