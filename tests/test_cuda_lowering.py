@@ -38,5 +38,5 @@ def test_a_whole_search_is_one_call(fitness):
     rows = np.arange(100)
     problem = Problem.from_table(np.random.default_rng(0).random((100, 8)), rows % 2, rows % 5)
     plan = searching._Plan(gwo(), (20, 8), n_iter=50, max_size=8, size_weight=0.01)
-    arguments = (plan, fitness, Objective(fitness, problem).prepared, np.zeros(1, np.uint32))
+    arguments = (plan, fitness, Objective(fitness, problem).prepared, searching._draw(plan, [0]))
     assert "stablehlo.dot_general" in for_cuda(searching._run_compiled, *arguments)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt32
 
 from bt_jax.core import devices
 from bt_jax.core.errors import UserError
@@ -73,7 +73,7 @@ def search(
         # By the table alone, so that a seed meets the same rounding alone as in a batch.
         is_small = devices.count_values(objective.prepared) < _SMALL_PROBLEM
         run = _run_briefly if is_small and jax.default_backend() == "cpu" else _run_compiled
-    outcome = run(plan, objective.fitness, objective.prepared, np.asarray(seeds, np.uint32))
+    outcome = run(plan, objective.fitness, objective.prepared, _draw(plan, seeds))
     masks, (best_costs, mean_costs) = jax.device_get(outcome)
     if not np.isfinite(mean_costs).all():
         raise UserError(
@@ -92,23 +92,39 @@ class _Plan:
     size_weight: float
 
 
+class _Draws(NamedTuple):
+    first_masks: Bool[np.ndarray, "seed candidate feature"]
+    keys: UInt32[np.ndarray, "generation seed 2"]
+
+
+def _draw(plan: _Plan, seeds: Sequence[int]) -> _Draws:
+    """In NumPy, because JAX takes longer to compile its generator than a small search to run."""
+    rngs = list(map(np.random.default_rng, seeds))
+    return _Draws(
+        first_masks=np.stack([rng.integers(2, size=plan.shape, dtype=bool) for rng in rngs]),
+        keys=np.stack(
+            [rng.integers(2**32, size=(plan.n_iter + 1, 2), dtype=np.uint32) for rng in rngs], 1
+        ),
+    )
+
+
 class _Hunt(NamedTuple):
     """One seed's search, waiting for the errors of `masks`."""
 
-    key: Array
     state: Any
     masks: Masks
     best_mask: Bool[Array, " feature"]
     best_cost: Array
 
 
-def _run_whole(plan: _Plan, fitness: Fitness, prepared: Any, seeds: Array) -> Any:
-    def iterate(hunts: _Hunt, generation: Array) -> tuple[_Hunt, Any]:
+def _run_whole(plan: _Plan, fitness: Fitness, prepared: Any, draws: _Draws) -> Any:
+    def iterate(hunts: _Hunt, step: tuple[Any, Any]) -> tuple[_Hunt, Any]:
         # The seeds' candidates are scored as one generation, so a fitness can bound its memory.
         errors = fitness.errors(hunts.masks.reshape(-1, plan.shape[1]), prepared)
-        return _advance(plan, hunts, errors, generation)
+        return _advance(plan, hunts, errors, *step)
 
-    hunts, history = lax.scan(iterate, _start(plan, seeds), jnp.arange(plan.n_iter + 1))
+    steps = np.arange(plan.n_iter + 1, dtype=np.int32), draws.keys
+    hunts, history = lax.scan(iterate, _start(plan, draws.first_masks), steps)
     return hunts.best_mask, history
 
 
@@ -120,32 +136,31 @@ _run_briefly = jax.jit(
 )
 
 
-def _run_from_python(plan: _Plan, fitness: Fitness, prepared: Any, seeds: np.ndarray) -> Any:
-    hunts, history = _start(plan, seeds), []
-    for generation in range(plan.n_iter + 1):
+def _run_from_python(plan: _Plan, fitness: Fitness, prepared: Any, draws: _Draws) -> Any:
+    hunts, history = _start(plan, draws.first_masks), []
+    for generation, keys in enumerate(draws.keys):
         masks: Any = np.asarray(hunts.masks).reshape(-1, plan.shape[1])
         errors = np.asarray(fitness.errors(masks, prepared), np.float32)
-        hunts, costs = _advance(plan, hunts, errors, generation)
+        hunts, costs = _advance(plan, hunts, errors, generation, keys)
         history.append(costs)
     return hunts.best_mask, np.array(history).swapaxes(0, 1)
 
 
 @partial(jax.jit, static_argnums=0)
-def _start(plan: _Plan, seeds: Array) -> _Hunt:
-    def start(seed: Array) -> _Hunt:
-        key, start_key = jax.random.split(jax.random.key(seed))
-        masks = _repair(jax.random.bernoulli(start_key, shape=plan.shape), plan.max_size)
+def _start(plan: _Plan, first_masks: Array) -> _Hunt:
+    def start(masks: Masks) -> _Hunt:
+        masks = _repair(masks, plan.max_size)
         # Only a placeholder of the right shapes: `_advance` calls `init` with the real costs.
         state = plan.optimiser.init(masks, jnp.zeros(len(masks), jnp.float32))
-        return _Hunt(
-            key=key, state=state, masks=masks, best_mask=masks[0], best_cost=jnp.float32(jnp.inf)
-        )
+        return _Hunt(state=state, masks=masks, best_mask=masks[0], best_cost=jnp.float32(jnp.inf))
 
-    return jax.vmap(start)(seeds)
+    return jax.vmap(start)(first_masks)
 
 
 @partial(jax.jit, static_argnums=0)
-def _advance(plan: _Plan, hunts: _Hunt, errors: Array, generation: Array) -> tuple[_Hunt, Any]:
+def _advance(
+    plan: _Plan, hunts: _Hunt, errors: Array, generation: Array, keys: Array
+) -> tuple[_Hunt, Any]:
     """Tells each seed's optimiser its costs, and asks for the next generation."""
     n_masks = len(hunts.masks) * plan.shape[0]
     if errors.shape != (n_masks,):
@@ -154,31 +169,34 @@ def _advance(plan: _Plan, hunts: _Hunt, errors: Array, generation: Array) -> tup
             f"for this generation, not {errors.shape}."
         )
 
-    def advance(hunt: _Hunt, errors: Array) -> tuple[_Hunt, Any]:
-        share = hunt.masks.sum(axis=1).astype(jnp.float32) / plan.shape[1]
-        costs = (1 - plan.size_weight) * errors.astype(jnp.float32) + plan.size_weight * share
+    # From a table: XLA may fuse either of two products with their sum, and then ties would break.
+    penalties = np.linspace(0, plan.size_weight, plan.shape[1] + 1, dtype=np.float32)
+
+    def advance(hunt: _Hunt, errors: Array, key_words: Array) -> tuple[_Hunt, Any]:
+        penalty = jnp.asarray(penalties)[hunt.masks.sum(axis=1)]
+        costs = (1 - plan.size_weight) * errors.astype(jnp.float32) + penalty
         state = lax.cond(
             generation == 0,
             lambda: plan.optimiser.init(hunt.masks, costs),
             lambda: plan.optimiser.tell(hunt.state, hunt.masks, costs),
         )
-        key = jax.random.fold_in(hunt.key, generation)
+        key = jax.random.wrap_key_data(key_words, impl="threefry2x32")
         masks, state = plan.optimiser.ask(key, state, generation / plan.n_iter)
         if masks.shape != plan.shape or masks.dtype != bool:
             raise UserError(
                 f"The optimiser's ask must return boolean masks of shape {plan.shape}, "
                 f"not {masks.dtype} of shape {masks.shape}."
             )
-        winner = jnp.argmin(costs)
+        least = costs.min()
         hunt = hunt._replace(
             state=state,
             masks=_repair(masks, plan.max_size),
-            best_mask=jnp.where(costs[winner] < hunt.best_cost, hunt.masks[winner], hunt.best_mask),
-            best_cost=jnp.minimum(costs[winner], hunt.best_cost),
+            best_mask=jnp.where(least < hunt.best_cost, hunt.masks[costs.argmin()], hunt.best_mask),
+            best_cost=jnp.minimum(least, hunt.best_cost),
         )
         return hunt, (hunt.best_cost, costs.mean())
 
-    return jax.vmap(advance)(hunts, errors.reshape(len(hunts.masks), -1))
+    return jax.vmap(advance)(hunts, errors.reshape(len(hunts.masks), -1), keys)
 
 
 def _repair(masks: Masks, max_size: int) -> Masks:

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 LABELS = np.arange(100) % 2
 NOISE = np.random.default_rng(0).normal(size=(100, 40))
 TABLE = NOISE + 1.5 * LABELS[:, None] * np.isin(np.arange(40), [3, 17, 31])
+ENOUGH_WOLVES = 200  # To find the one best subset of 20 features, whatever the seed.
 
 
 def spy(seen):
@@ -80,7 +81,7 @@ def test_inner_folds_keep_groups_whole_inside_a_pipeline():
 )
 def test_filter_families_and_cap(quick_compilation, settings, widths, selected):
     seen = []
-    selector = IGWOSelector(fitness=spy(seen), **settings).fit(TABLE, LABELS)
+    selector = IGWOSelector(ENOUGH_WOLVES, fitness=spy(seen), **settings).fit(TABLE, LABELS)
     assert [problem.features.shape[1] for problem in seen] == widths
     assert selector.support_.sum() == selected
     assert list(selector.history_) == list(dict.fromkeys(settings.get("families", ["all"])))
@@ -132,7 +133,7 @@ def test_an_edited_file_is_read_again(tmp_path):
     file, outcomes = tmp_path / "mine.py", []
     for sign in "+-":
         file.write_text(f"def error(mask, problem):\n    return 1 {sign} mask.mean()\n")
-        selector = IGWOSelector(fitness=f"{file}:error").fit(TABLE, LABELS)
+        selector = IGWOSelector(ENOUGH_WOLVES, fitness=f"{file}:error").fit(TABLE, LABELS)
         outcomes.append((selector.support_.sum(), selector.user_code_["fitness"]["sha256"]))
     assert [size for size, _ in outcomes] == [1, 20]
     assert outcomes[0][1] != outcomes[1][1]

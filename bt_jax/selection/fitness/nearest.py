@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 _INT32 = jnp.iinfo(jnp.int32)
+_ROWS_FOR_BLOCKS = 512  # With fewer, one round is as fast as two, and compiles sooner.
 
 
 def nearest_labels(
@@ -25,7 +26,7 @@ def nearest_labels(
     n_rows, n_queries = distances.shape
     # Blocks of about sqrt(rows / k) make the two rounds below equally small.
     size = math.gcd(n_rows, 2 ** round(math.log2(max(n_rows / k, 1)) / 2))
-    if size < 8:
+    if size < 8 or n_rows < _ROWS_FOR_BLOCKS:
         return _smallest(keys(distances, labels[:, None]), k) & label_bits
     # The k nearest rows lie in the k blocks with the smallest minima.
     blocks = distances.reshape(-1, size, n_queries)

@@ -82,16 +82,20 @@ def _errors(masks: Masks, folds: Folds) -> Array:
 def _team_errors(team: Masks, folds: Folds) -> Array:
     used = team.any(axis=0)
     width = min(len(used), len(team) * folds.max_size)
-    # The features in use come first. The rest repeat column 0, and are masked out.
-    columns = jnp.flatnonzero(used, size=width)
-    masks = (team[:, columns] & (jnp.arange(width) < used.sum())).astype(jnp.float32)
-    # So a lone candidate's product can stop at the next of a few widths.
-    step = -(-width // _N_WIDTHS) if len(team) == 1 else width
-    products = [
-        partial(_distances, folds, masks[:, :end], columns[:end])
-        for end in range(step, width + step, step)
-    ]
-    narrowest = (used.sum() - 1) // step
+    narrowest: int | Array
+    if len(team) > 1 and width == len(used):  # Such a team uses nearly every feature.
+        products, narrowest = [partial(_distances, folds, team.astype(jnp.float32), slice(None))], 0
+    else:
+        # The features in use come first. The rest repeat column 0, and are masked out.
+        columns = jnp.flatnonzero(used, size=width)
+        masks = (team[:, columns] & (jnp.arange(width) < used.sum())).astype(jnp.float32)
+        # So a lone candidate's product can stop at the next of a few widths.
+        step = -(-width // _N_WIDTHS) if len(team) == 1 else width
+        products = [
+            partial(_distances, folds, masks[:, :end], columns[:end])
+            for end in range(step, width + step, step)
+        ]
+        narrowest = (used.sum() - 1) // step
     n_folds, n_tiles, _ = folds.weights.shape
 
     def mistakes(number: Array) -> Bool[Array, "team query"]:
@@ -109,7 +113,7 @@ def _team_errors(team: Masks, folds: Folds) -> Array:
 def _distances(
     folds: Folds,
     masks: Float[Array, "team column"],
-    columns: Int[Array, " column"],
+    columns: Int[Array, " column"] | slice,
     fold: Array,
     tile: Array,
 ) -> Float[Array, "row team*query"]:

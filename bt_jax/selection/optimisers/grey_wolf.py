@@ -58,13 +58,12 @@ def _with_transfer(transfer: str) -> Optimiser:
 
 def _rank(masks: Masks, costs: Costs) -> Pack:
     # Leaders have distinct costs. Otherwise one subset, met three times, would take every place.
-    places = [jnp.argmin(costs)]
+    lowest, highest = [costs.min()], costs.max()
     for _ in range(2):
-        worse = costs > costs[places[-1]]
-        runner_up = jnp.argmin(jnp.where(worse, costs, jnp.inf))
-        places.append(jnp.where(worse.any(), runner_up, places[-1]))
-    best = jnp.stack(places)
-    return Pack(wolves=masks, leaders=masks[best], leader_costs=costs[best])
+        lowest.append(jnp.where(costs > lowest[-1], costs, highest).min())
+    leader_costs = jnp.stack(lowest)
+    best = abs(costs - leader_costs[:, None]).argmin(axis=1)
+    return Pack(wolves=masks, leaders=masks[best], leader_costs=leader_costs)
 
 
 def _tell(pack: Pack, masks: Masks, costs: Costs) -> Pack:
