@@ -1,25 +1,27 @@
 """Classification metrics, with intervals from resampling whole groups."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
 OVERALL = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", "roc_auc")
 PER_CLASS = ("precision", "recall", "specificity", "f1")
 RESAMPLES = 1000
 _SMALLEST_PROBABILITY = 1e-15
+_WEIGHTS_AT_ONCE = 2**18
 
-Measure = Callable[[np.ndarray], dict[str, np.ndarray]]  # Of how often each row counts.
+# Of how often each row counts, in one sample or, along a last axis, in many.
+Measure = Callable[[Float[np.ndarray, "row *sample"]], dict[str, np.ndarray]]
 
 
-def confusion_matrix(
-    labels: np.ndarray, predicted: np.ndarray, n_classes: int, weights: np.ndarray | None = None
-) -> np.ndarray:
+def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
     """Rows are true classes, and columns predicted ones."""
-    cells = np.bincount(labels * n_classes + predicted, weights, n_classes**2)
+    cells = np.bincount(labels * n_classes + predicted, minlength=n_classes**2)
     return cells.reshape(n_classes, n_classes)
 
 
@@ -103,10 +105,12 @@ def intervals(
     names, group = np.unique(groups, return_inverse=True)
     rng, n = np.random.default_rng(0), len(names)
     draws = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(resamples))
-    figures = [measure(counts[group]) for counts in draws]
+    figures = []
+    while block := list(itertools.islice(draws, max(1, _WEIGHTS_AT_ONCE // len(group)))):
+        figures.append(measure(np.stack(block, axis=1, dtype=float)[group]))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All may be NaN.
         return {
-            name: np.nanpercentile([one[name] for one in figures], [2.5, 97.5], axis=0).T
+            name: np.nanpercentile(np.hstack([one[name] for one in figures]), [2.5, 97.5], -1).T
             * (1 if n > 1 else np.nan)
             for name in figures[0]
         }
@@ -118,24 +122,32 @@ def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Measure:
     predicted = probabilities.argmax(1)
     own = probabilities[np.arange(len(labels)), labels]
     losses = -np.log(np.maximum(own, _SMALLEST_PROBABILITY))
-    ranks = [np.unique(column, return_inverse=True)[1] for column in probabilities.T]
+    is_member = labels == np.arange(n_classes)[:, None]
+    outcomes = [
+        _adder(labels, n_classes, predicted == labels),
+        _adder(labels, n_classes),
+        _adder(predicted, n_classes),
+    ]
+    by_rank = []
+    for column, is_positive in zip(probabilities.T, is_member, strict=True):
+        values, ranks = np.unique(column, return_inverse=True)
+        by_rank.append([_adder(ranks, len(values), side) for side in (is_positive, ~is_positive)])
 
-    def area_under_roc(label: int, weights: np.ndarray) -> float:
-        positives = np.bincount(ranks[label], weights * (labels == label))
-        negatives = np.bincount(ranks[label], weights) - positives
-        beaten = np.cumsum(negatives) - negatives / 2
-        return (positives * beaten).sum() / (positives.sum() * negatives.sum())
+    def area_under_roc(label: int, weights: np.ndarray) -> np.ndarray:
+        positives, negatives = (adder @ weights for adder in by_rank[label])
+        beaten = np.cumsum(negatives, 0) - negatives / 2
+        return (positives * beaten).sum(0) / (positives.sum(0) * negatives.sum(0))
 
     @np.errstate(invalid="ignore")  # 0 / 0 is expected.
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        matrix = confusion_matrix(labels, predicted, n_classes, weights)
-        hits, true, called, total = matrix.diagonal(), matrix.sum(1), matrix.sum(0), matrix.sum()
+        hits, true, called = (adder @ weights for adder in outcomes)
+        total = true.sum(0)
         f1 = 2 * hits / (true + called)
         return {
-            "accuracy": hits.sum() / total,
+            "accuracy": hits.sum(0) / total,
             "balanced_accuracy": _mean_of_defined(hits / true),
             "macro_f1": _mean_of_defined(f1),
-            "log_loss": (weights * losses).sum() / total,
+            "log_loss": np.einsum("r,r...", losses, weights) / total,
             "roc_auc": _mean_of_defined([area_under_roc(i, weights) for i in range(n_classes)]),
             "precision": hits / called,
             "recall": hits / true,
@@ -146,9 +158,15 @@ def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Measure:
     return measure
 
 
+def _adder(bins: np.ndarray, n_bins: int, counted: np.ndarray | bool = True) -> sparse.csr_array:
+    """The matrix that sums the weights of the `counted` rows by bin."""
+    ones = np.ones(len(bins)) * counted
+    return sparse.csr_array((ones, (bins, np.arange(len(bins)))), shape=(n_bins, len(bins)))
+
+
 def _mean_of_defined(values: Any) -> np.ndarray:
     """`np.nanmean`, which would warn where all are NaN."""
-    return np.nansum(values) / np.sum(~np.isnan(values))
+    return np.nansum(values, 0) / np.sum(~np.isnan(values), 0)
 
 
 def _plain(values: np.ndarray) -> Any:

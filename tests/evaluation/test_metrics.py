@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from bt_jax.evaluation.metrics import score, score_patients
+from bt_jax.evaluation.metrics import RESAMPLES, score, score_patients
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.choice(3, 400, p=[0.6, 0.3, 0.1])
@@ -40,6 +40,17 @@ def test_intervals_are_binomial_and_copies_in_a_group_do_not_narrow_them():
         rows = np.repeat(np.arange(400), copies)
         bounds = score(LABELS[rows], PROBABILITIES[rows], rows, "abc")["intervals"]["accuracy"]
         assert bounds == pytest.approx([accuracy - margin, accuracy + margin], abs=0.008)
+
+
+def test_intervals_are_scikit_learns_figures_over_the_same_resamples():
+    rng, groups, figures = np.random.default_rng(0), np.arange(400) // 4, []
+    for _ in range(RESAMPLES):
+        weights = np.bincount(rng.integers(100, size=100), minlength=100)[groups]
+        figures.append(reference.f1_score(LABELS, PREDICTED, average=None, sample_weight=weights))
+    ours = score(LABELS, PROBABILITIES, groups, "abc")
+    expected = np.percentile(np.column_stack([figures, np.mean(figures, 1)]), [2.5, 97.5], axis=0)
+    found = [ours["per_class"][name]["intervals"]["f1"] for name in "abc"]
+    np.testing.assert_allclose([*found, ours["intervals"]["macro_f1"]], expected.T)
 
 
 def test_a_patient_is_scored_by_the_mean_of_their_slices_for_each_label():
