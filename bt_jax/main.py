@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from bt_jax.core.errors import UserError
+from bt_jax.core.process import importing, prepare_process, with_stack_room
 
 _COMMANDS = {
     "train": "fit, test and report (the default)",
@@ -101,13 +102,15 @@ def _dispatch(arguments: list[str]) -> None:
     if command in _CONFIGURED:
         arguments, extra["overrides"] = take_overrides(arguments)
     flags = vars(_parser(command).parse_intermixed_args(arguments))
-    importlib.import_module("bt_jax.core.process").prepare_process()
-    importlib.import_module(f"bt_jax.commands.{command}").run(**flags, **extra)
+    prepare_process()
+    with importing():
+        module = importlib.import_module(f"bt_jax.commands.{command}")
+    module.run(**flags, **extra)
 
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one command, and returns its exit status."""
-    return exit_status(lambda: _dispatch(list(arguments)))
+    return exit_status(lambda: with_stack_room(_dispatch, list(arguments)))
 
 
 def exit_status(work: Callable[[], None]) -> int:

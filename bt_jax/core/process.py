@@ -1,15 +1,25 @@
 """Settings for a whole process, which a command or a sweep's worker makes before JAX loads."""
 
 import atexit
+import ctypes
 import gc
 import hashlib
 import logging
 import os
 import platform
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# glibc would give each freed array back to the system, which clears it again for the next one.
+# These are its M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
+_MALLOC_SETTINGS = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}
 
 
 def prepare_process() -> None:
@@ -23,10 +33,43 @@ def prepare_process() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA reads this too.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    # Imports make a million objects that never die. Searching those for cycles, as they are made
-    # and again at exit, would take a third of a short command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Or Python would search every object for cycles on its way out.
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+def is_kept_to_cpu() -> bool:
+    """Whether JAX is told to use no accelerator, which is known without importing it."""
+    return os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make a million objects that never die. They are not searched for cycles."""
+    was_enabled, n_modules = gc.isenabled(), len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > n_modules:
+            gc.freeze()
+            gc.unfreeze()  # They are now in the oldest generation.
+        if was_enabled:
+            gc.enable()
+
+
+def with_stack_room(work: Callable[..., _Result], *arguments: Any) -> _Result:
+    """`work(*arguments)`, in a frame so large that its block of memory holds all deeper frames.
+
+    CPython maps and unmaps a block whenever a call crosses the end of the last one. Imports and
+    tracing run deep enough to do that tens of thousands of times.
+    """
+    return work(*arguments)
+
+
+with_stack_room.__code__ = with_stack_room.__code__.replace(co_stacksize=1 << 16)
 
 
 def _instruction_set() -> str:

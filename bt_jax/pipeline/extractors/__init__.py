@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from bt_jax.core.process import importing
 from bt_jax.core.views import View
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class Extractor(Protocol):
 
 def extractor_kind(kind: str) -> type[Extractor]:
     name = KINDS[kind]  # First, so that a saved model cannot name any other module.
-    return getattr(importlib.import_module(f"{__name__}.{kind}"), name)
+    with importing():
+        return getattr(importlib.import_module(f"{__name__}.{kind}"), name)
 
 
 def family_of(name: str) -> str:
