@@ -28,7 +28,7 @@ from bt_jax.nets.dinov2 import Dinov2
 from bt_jax.nets.paper_cnn import PaperCNN
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 from bt_jax.selection import Objective, Problem, knn, nb
-from bt_jax.texture import engines
+from bt_jax.texture import compiling
 from bt_jax.texture.families import FAMILIES, LEVELS
 from bt_jax.texture.pixels import Settings
 
@@ -73,7 +73,7 @@ def run(quick: bool) -> Iterator[Timing]:
 def _paper_b(images: np.ndarray) -> Iterator[tuple[str, Kernel]]:
     settings = Settings(LEVELS, dense=False)
     on_cpu = devices.platform() == "cpu"
-    program = inspect.unwrap(engines.count_one_by_one if on_cpu else engines.describe)
+    program = inspect.unwrap(compiling.count_one_by_one if on_cpu else compiling.describe)
 
     def describe(family: str, _: None, share: jax.Array) -> jax.Array:
         return program(share, family, settings)

@@ -1,5 +1,6 @@
 """Paper B's small dense network."""
 
+import importlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -8,6 +9,9 @@ import numpy as np
 from scipy.special import softmax
 
 from bt_jax.classifiers.base import Standardising
+from bt_jax.core import devices
+from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
+from bt_jax.core.process import importing
 
 _CHUNK_STEPS = 32
 _WIDTH_STEP = 64  # Inputs are padded to a multiple, so that similar tables share compiled code.
@@ -30,9 +34,13 @@ class Ann(Standardising):
         self.batch_size = batch_size
         self.random_state = random_state
 
+    @staticmethod
+    def preload() -> None:
+        with importing():
+            importlib.import_module("bt_jax.classifiers.perceptron")
+
     def fit(self, X: Any, y: Any) -> Self:
         from bt_jax.classifiers.perceptron import Perceptron
-        from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
         from bt_jax.core.training import Recipe, train
 
         X, labels = self._check_training(X, y)
@@ -47,15 +55,17 @@ class Ann(Standardising):
         widths = [table.shape[1], *self.hidden, len(self.classes_)]
         network = Perceptron(list(itertools.pairwise(widths)), self.random_state)
         feed = Feed(count_steps(len(X), self.batch_size), epoch)
-        train(network, feed, Recipe(self.epochs, self.learning_rate), self.random_state)
+        with devices.on_one_device():
+            train(network, feed, Recipe(self.epochs, self.learning_rate), self.random_state)
         self.kernels_, self.biases_ = network.weights()
         self.kernels_[0] = self.kernels_[0][: X.shape[1]]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         # In NumPy: a network this small runs in less time than JAX takes to compile it.
-        x = self._check_rows(X)
+        # Rows lie on the last axis, along which NumPy is fastest.
+        x = self._check_rows(X).T
         for depth, (kernel, bias) in enumerate(zip(self.kernels_, self.biases_, strict=True)):
-            x = (np.maximum(x, 0, out=x) if depth else x) @ kernel
-            x += bias
-        return softmax(x, axis=1)
+            x = kernel.T @ (np.maximum(x, 0, out=x) if depth else x)
+            x += bias[:, None]
+        return softmax(x, axis=0).T

@@ -3,8 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
 
 from bt_jax.classifiers.base import Classifier
 
@@ -23,7 +21,7 @@ class _Trees(Classifier):
             total += shares[nodes]
         return total / len(self.shares_)
 
-    def _keep(self, grown: list[DecisionTreeClassifier]) -> Self:
+    def _keep(self, grown: list[Any]) -> Self:
         trees = [one.tree_ for one in grown]
         self.children_ = [np.stack([tree.children_left, tree.children_right], 1) for tree in trees]
         self.features_ = [tree.feature.copy() for tree in trees]
@@ -41,6 +39,8 @@ class DecisionTree(_Trees):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        from sklearn.tree import DecisionTreeClassifier
+
         tree = DecisionTreeClassifier(**self.get_params())
         return self._keep([tree.fit(*self._check_training(X, y))])
 
@@ -54,5 +54,7 @@ class RandomForest(_Trees):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        from sklearn.ensemble import RandomForestClassifier
+
         forest = RandomForestClassifier(**self.get_params(), n_jobs=-1)
         return self._keep(forest.fit(*self._check_training(X, y)).estimators_)

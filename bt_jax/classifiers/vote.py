@@ -9,8 +9,11 @@ from jaxtyping import Float
 from sklearn.base import BaseEstimator
 
 from bt_jax.classifiers.base import Classifier
-from bt_jax.classifiers.tuning import Grid, fit_on, search_grid
+from bt_jax.classifiers.tuning import Grid, Trial, fit_on, search_grid
 from bt_jax.core.dealing import grouped_folds
+from bt_jax.core.threads import map_on_cores
+
+_CELLS_FOR_ONE_CORE = 2**19  # On a smaller table, a member gains little from more.
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ class WeightedVote(Classifier):
             masks = [held_out]
         if not masks:
             raise ValueError("Cannot cross-validate: every fold leaves 1 class to learn from.")
-        self.members_, self.trials_, answers = [], [], []
-        for member in self.members:
+
+        def tune(member: Member) -> tuple[Member, list[Trial], np.ndarray]:
             table = member.reads(X)
             trials, answer, fitted = search_grid(
                 member.estimator, member.grid, table, labels, groups, masks
@@ -75,9 +78,12 @@ class WeightedVote(Classifier):
                 every_row = np.ones(len(X), bool)
                 best = trials[0].settings
                 fitted = fit_on(member.estimator, best, table, labels, groups, every_row)
-            answers.append(answer)
-            self.members_.append(Member(member.name, fitted, columns=member.columns))
-            self.trials_.append(trials)
+            return Member(member.name, fitted, columns=member.columns), trials, answer
+
+        widest = max(len(member.numbers(X.shape[1])) for member in self.members)
+        are_side_by_side = len(self.members) > 1 and len(X) * widest <= _CELLS_FOR_ONE_CORE
+        tuned = (map_on_cores if are_side_by_side else map)(tune, self.members)
+        self.members_, self.trials_, answers = map(list, zip(*tuned, strict=True))
         accuracies = np.array([trials[0].accuracy for trials in self.trials_]) + 1e-12
         self.weights_ = accuracies / accuracies.sum()
         self.held_out_rows_ = np.concatenate([np.flatnonzero(mask) for mask in masks])

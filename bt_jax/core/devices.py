@@ -1,9 +1,10 @@
 """Which devices compute, and how work is spread over them."""
 
 import contextlib
+import contextvars
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -15,6 +16,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 BATCH_AXIS = "batch"
 MOST_CPU_DEVICES = 16  # Beyond this, a batch of 32 leaves each too little to do.
 _LARGE_ARRAY = 1 << 20
+
+_most_devices: contextvars.ContextVar[int | None] = contextvars.ContextVar("devices", default=None)
 
 
 def claim_devices() -> None:
@@ -32,10 +35,24 @@ def claim_devices() -> None:
             jax.config.update("jax_num_cpu_devices", min(power_of_two, MOST_CPU_DEVICES))
 
 
-@functools.cache
 def mesh() -> Mesh:
+    return _mesh_of(_most_devices.get())
+
+
+@functools.cache
+def _mesh_of(most: int | None) -> Mesh:
     claim_devices()
-    return Mesh(np.array(jax.local_devices()), (BATCH_AXIS,))
+    return Mesh(np.array(jax.local_devices()[:most]), (BATCH_AXIS,))
+
+
+@contextlib.contextmanager
+def on_one_device() -> Iterator[None]:
+    """For steps so short that devices would spend longer meeting than working."""
+    token = _most_devices.set(1)
+    try:
+        yield
+    finally:
+        _most_devices.reset(token)
 
 
 def platform() -> str:
@@ -99,11 +116,15 @@ def cpu_tuning(
     barriers before it fuses loops, unless they are kept. `brief` work takes less time to run than
     to compile, so it is compiled in half the time, and runs up to a quarter slower.
     """
-    passes = {"cse_barrier_expander": keep_barriers, "cpu-parallel-task-assigner": cores_are_busy}
+    passes = {
+        "cse_barrier_expander": keep_barriers,
+        "cpu-parallel-task-assigner": cores_are_busy or brief,
+    }
     tuning: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if skipped := ",".join(name for name, skip in passes.items() if skip):
         tuning["xla_disable_hlo_passes"] = skipped
     if brief:
+        tuning["xla_cpu_parallel_codegen_split_count"] = 2  # Each part has a fixed cost.
         tuning["xla_backend_optimization_level"] = 1
         if jax.__version_info__ < (0, 11):  # Later versions have only the slower emitters.
             tuning["xla_cpu_use_fusion_emitters"] = False

@@ -14,13 +14,16 @@ from numpy.typing import ArrayLike
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.progress import progress
+from bt_jax.core.threads import map_on_cores
 
 # Eq. 23's σ² for each feature. With it and the ridge, the fit is the lime package's default one.
 KERNEL_VARIANCE = 2 * 0.75**2
 RIDGE = 1.0
 
-_ROWS_PER_FIT = 128
-_VALUES_PER_PREDICTION = 2**20  # Larger calls to the model fall out of the processor's cache.
+_MOST_ROWS_PER_FIT = 32
+_FEWEST_BLOCKS = 16  # So that every core has work, however few the rows.
+_VALUES_PER_PREDICTION = 2**18  # Larger calls to the model fall out of the processor's cache.
+_MOST_VALUES_PER_THREAD = 2**23  # Each holds a row's samples. BLAS shares out more than these well.
 _ROUNDING = 1e-6  # Probabilities that vary by less than this share of their size are constant.
 
 Predict = Callable[[np.ndarray], ArrayLike]
@@ -43,11 +46,13 @@ def explain_rows(
     *,
     n_samples: int = 5000,
     seed: int = 0,
+    thread_safe: bool = False,
 ) -> Surrogates:
     """Explains the probability of class `targets[i]` around `rows[i]`.
 
     `predict` maps [m, feature] to [m, class] or [m, model, class]. `scale` is each feature's
     standard deviation in training. A feature whose scale is 0 stays fixed, and gets weight 0.
+    A `predict` that is `thread_safe` is called from every core at once.
     """
     rows, scale, targets = np.asarray(rows), np.asarray(scale), np.asarray(targets)
     _check(rows, scale, targets, n_samples)
@@ -58,12 +63,17 @@ def explain_rows(
     offsets[:, varies] = noise * scale[varies].astype(rows.dtype)
     fit = _weighted_ridge(noise)
 
+    def explain(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return fit(_probabilities(predict, rows[block], offsets, targets[block]))
+
+    size = min(-(-len(rows) // _FEWEST_BLOCKS), _MOST_ROWS_PER_FIT)
+    blocks = [slice(start, start + size) for start in range(0, len(rows), size)]
+    is_shared = thread_safe and len(blocks) > 1 and offsets.size <= _MOST_VALUES_PER_THREAD
     fits = []
     with progress(None, "LIME", total=len(rows), unit="row") as bar:
-        for start in range(0, len(rows), _ROWS_PER_FIT):
-            block = slice(start, start + _ROWS_PER_FIT)
-            fits.append(fit(_probabilities(predict, rows[block], offsets, targets[block])))
-            bar.update(len(rows[block]))
+        for found in (map_on_cores if is_shared else map)(explain, blocks):
+            fits.append(found)
+            bar.update(len(found[0]))
     slopes, intercept, r2 = (np.concatenate(parts) for parts in zip(*fits, strict=True))
     weights = np.zeros((*r2.shape, len(scale)))
     weights[..., varies] = slopes

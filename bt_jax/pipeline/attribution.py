@@ -124,4 +124,6 @@ class Attributor:
     def _lime(self, table: np.ndarray, targets: np.ndarray, n_samples: int) -> Surrogates:
         used = self._used()
         poll = self.vote.narrowed(used).poll
-        return explain_rows(poll, table[:, used], self.scale[used], targets, n_samples=n_samples)
+        return explain_rows(
+            poll, table[:, used], self.scale[used], targets, n_samples=n_samples, thread_safe=True
+        )

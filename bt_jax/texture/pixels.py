@@ -6,8 +6,6 @@ The families are written for any array library, so one source runs in NumPy and 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int, Num
 
@@ -55,7 +53,9 @@ class Raster:
         flat = library(images).pad(images, margins, constant_values=fill).reshape(len(images), -1).T
         if isinstance(flat, np.ndarray):
             return flat
-        return jax.lax.optimization_barrier(flat)  # Transpose once, not again for each neighbour.
+        from jax import lax
+
+        return lax.optimization_barrier(flat)  # Transpose once, not again for each neighbour.
 
     def neighbour(
         self, flat: Num[Array, "padded n"], down: int = 0, right: int = 0
@@ -78,16 +78,16 @@ def histogram(
 
     Weights are integers, because their sums must not depend on the order of a GPU's threads.
     """
-    places, n = codes.shape
+    xp, (places, n) = library(codes), codes.shape
     if isinstance(codes, np.ndarray):
         shares = [None] * n if weights is None else weights.T
         columns = zip(codes.T, shares, strict=True)
         return np.array([np.bincount(*column, bins)[:bins] for column in columns], np.int32)
     # Over a run of equal codes, each addition waits for the last unless they take turns at tallies.
     tallies = _TALLIES if _TALLIES * bins <= places else 1
-    turn = jnp.arange(places)[:, None] & (tallies - 1)
-    slots = (codes * tallies + turn) * n + jnp.arange(n)
-    counts = jnp.zeros(bins * tallies * n, jnp.int32).at[slots.ravel()]
+    turn = xp.arange(places)[:, None] & (tallies - 1)
+    slots = (codes * tallies + turn) * n + xp.arange(n)
+    counts = xp.zeros(bins * tallies * n, np.int32).at[slots.ravel()]
     steps = 1 if weights is None else weights.ravel()
     return (
         counts.add(steps, mode="drop", wrap_negative_indices=False)

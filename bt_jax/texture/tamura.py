@@ -55,8 +55,8 @@ def count(images: UInt8[Array, "n h w"], settings: Settings) -> Counts:
 
 
 def features(counts: Counts, shape: tuple[int, int], settings: Settings) -> Float[Array, "n 6"]:
-    xp = library(counts.sizes)
     sizes, greys, pairs = map(_with_whole, counts)
+    xp = library(sizes)
     measures = xp.stack(
         [
             sizes / greys.sum(axis=-1),

@@ -30,6 +30,12 @@ def test_a_linear_model_is_recovered_in_standard_deviations():
     np.testing.assert_allclose(found.r2, 1, atol=1e-6)
 
 
+def test_threads_change_no_explanation():
+    arguments = curved, TABLE[:40], SCALE, np.arange(40) % 3
+    alone, shared = explain_rows(*arguments), explain_rows(*arguments, thread_safe=True)
+    np.testing.assert_allclose(shared.weights, alone.weights, atol=1e-12)
+
+
 def test_the_fit_is_scikit_learns_ridge_on_the_same_samples():
     seen = []
 

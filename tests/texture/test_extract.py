@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from bt_jax.core.errors import UserError
 from bt_jax.texture import FAMILIES, FEATURE_NAMES, extract, feature_names
-from bt_jax.texture.engines import compiled, count_one_by_one, describe, in_numpy
+from bt_jax.texture.compiling import compiled, count_one_by_one, describe
+from bt_jax.texture.engines import in_numpy
 from bt_jax.texture.pixels import Settings
 from tests.texture.references import pictures
 
