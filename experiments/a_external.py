@@ -36,7 +36,7 @@ def experiment(lab: Lab) -> Report:
     def predict(fitted: Fit, partition: Partition) -> Arrays:
         model = fitted.model.merged(meanings)
         answers = model.predict_proba(one.pixels for one in read_slices(external.dataset.rows))
-        seen = study.decoded.pixels[THUMBNAIL][np.union1d(partition.train, partition.validation)]
+        seen = study.decoded.pixels[THUMBNAIL][partition.seen]
         found = find_relatives(external.decoded.pixels[THUMBNAIL], seen)
         return {
             "answers": answers[:, list(map(model.classes.index, classes))],

@@ -80,7 +80,7 @@ def refit(
             settings = {name: values[0] for name, values in member.grid.items()}
             table = member.reads(fitted.table)
             for i, split in enumerate(resplits):
-                rows = np.union1d(split.train, split.validation)
+                rows = split.seen
                 head = fit_on(member.estimator, settings, table, labels, groups, rows)
                 polls[f"{member.name}-{i}"] = head.predict_proba(table[split.test])
         return polls

@@ -59,7 +59,7 @@ def nearest_neighbour(lab: Lab, config: ConfigDict, partitions: list[Partition])
         pixels = study.decoded.pixels[THUMBNAIL].reshape(len(labels), -1).astype(np.float32)
         answers = {}
         for i, partition in enumerate(partitions):
-            known = np.union1d(partition.train, partition.validation)
+            known = partition.seen
             model = KNeighborsClassifier(1).fit(pixels[known], labels[known])
             answers[str(i)] = model.predict_proba(pixels[partition.test])
         return answers

@@ -4,14 +4,19 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from bt_jax.core.process import importing
 from bt_jax.pipeline.config import config_name, load_config
 
 
 def run(config: str, overrides: dict[str, str], workdir: Path | None) -> None:
     settings = load_config(config, overrides)
-    from bt_jax.pipeline.run import read_metrics, train_and_evaluate
-
-    workdir = train_and_evaluate(settings, workdir, config_name(config))
+    with importing():
+        from bt_jax.pipeline.head_start import head_start
+    with head_start(settings) as wait_for_data:
+        with importing():
+            from bt_jax.pipeline.run import read_metrics, train_and_evaluate
+        wait_for_data()
+        workdir = train_and_evaluate(settings, workdir, config_name(config))
     metrics = read_metrics(workdir)
     print_summary(metrics, workdir)
     if metrics["synthetic"]:

@@ -3,6 +3,7 @@
 from ml_collections import ConfigDict
 
 from bt_jax.classifiers.catalogue import CLASSIFIERS
+from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.data import splits
 from bt_jax.pipeline import parts
@@ -27,6 +28,7 @@ _RANGES = {
 
 
 def check_config(config: ConfigDict) -> None:
+    devices.claim_devices()  # A part's own checks may start JAX.
     check_ranges(config, _RANGES)
     check_choices(config, {"data.split": splits.KINDS, "selection.name": ("none", "igwo")})
     extractors = names_in(config.extractors)

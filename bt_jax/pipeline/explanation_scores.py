@@ -44,12 +44,16 @@ class ExplanationScores:
         if mask.any():
             self._located.append(locate_lesion(heat, mask))
 
-    def probe(self, model: Model, indices: Sequence[int]) -> None:
-        """The tests that need the model to be run again, on these rows."""
-        probe = self._probe_maps if model.has_map else self._probe_features
+    def probe(self, model: Model, indices: Sequence[int], table: np.ndarray | None = None) -> None:
+        """The tests that need the model to be run again, on these rows of any known `table`."""
         for start in range(0, len(indices), _PROBED_AT_ONCE):
-            rows = (self._dataset.rows[i] for i in indices[start : start + _PROBED_AT_ONCE])
-            probe(model, [one.pixels for one in read_slices(rows)])
+            chosen = list(indices[start : start + _PROBED_AT_ONCE])
+            if model.has_map:
+                self._probe_maps(model, self._read(chosen))
+            elif table is None:
+                self._probe_features(model, model.extract(model.in_views(self._read(chosen)))[0])
+            else:
+                self._probe_features(model, table[chosen])
 
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = {}
@@ -76,6 +80,9 @@ class ExplanationScores:
                 "map_changes": correlation < MOST_CORRELATION,
             }
         return summary
+
+    def _read(self, indices: list[int]) -> list[np.ndarray]:
+        return [one.pixels for one in read_slices(self._dataset.rows[i] for i in indices)]
 
     def _probe_maps(self, model: Model, images: list[np.ndarray]) -> None:
         self._name = "the extractor's own map" if model.has_own_map else self._method
@@ -105,8 +112,7 @@ class ExplanationScores:
             extractor.save(Path(folder))
             return randomised(extractor.load(Path(folder)), self._rng)
 
-    def _probe_features(self, model: Model, images: list[np.ndarray]) -> None:
-        table, _ = model.extract(model.in_views(images))
+    def _probe_features(self, model: Model, table: np.ndarray) -> None:
         targets = model.vote.predict(table)
         attributions = model.attributor.attribute(table, targets)
         if not attributions[0]:

@@ -63,7 +63,7 @@ def write_features(
 
 def write_signatures(path: Path, study: Study, partition: Partition) -> None:
     """Thumbnails of all that the model learned from, by which `evaluate` knows them again."""
-    seen = np.union1d(partition.train, partition.validation)
+    seen = partition.seen
     seen = seen[~study.decoded.blank[seen]]
     with atomic(path) as draft:
         np.savez(draft, thumbnails=study.decoded.pixels[THUMBNAIL][seen])

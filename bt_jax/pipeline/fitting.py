@@ -2,30 +2,26 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
 
+from bt_jax.classifiers.catalogue import CLASSIFIERS
 from bt_jax.classifiers.vote import WeightedVote
 from bt_jax.core.errors import UserError
-from bt_jax.core.progress import progress
-from bt_jax.core.store import code_key, stage_key
-from bt_jax.core.views import THUMBNAIL
-from bt_jax.data.chunks import CHUNK
-from bt_jax.data.splits import Partition, reserve_groups
+from bt_jax.core.process import with_stack_room
 from bt_jax.evaluation.calibration import fit_temperature, temper
-from bt_jax.evaluation.conformal import fit_threshold, groups_needed
+from bt_jax.evaluation.conformal import fit_threshold
 from bt_jax.evaluation.familiarity import Familiarity
 from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline import parts
 from bt_jax.pipeline.config import member_kinds, names_in
-from bt_jax.pipeline.extractors import Extractor, extractor_kind
+from bt_jax.pipeline.extractors import extractor_kind
 from bt_jax.pipeline.model import Model
 from bt_jax.pipeline.selecting import select
-from bt_jax.pipeline.study import Study, Training
+from bt_jax.pipeline.study import Training, reserve_conformal_rows
 from bt_jax.pipeline.trust import Trust
 
 
@@ -41,13 +37,14 @@ class Fit:
 def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) -> Fit:
     """With `only_to_score`, training rows that no classifier would read stay NaN in the table."""
     study = training.study
-    reserved = conformal_rows(config, study, training.partition)
-    tuning = np.setdiff1d(training.partition.validation, reserved)
-    partition = replace(training.partition, validation=tuning)
+    partition, reserved = reserve_conformal_rows(config, study, training.partition)
     training = replace(training, partition=partition)
     labels, groups = study.dataset.labels, study.groups.group
-    rows = seen = np.union1d(partition.train, partition.validation)
-    familiarity = ThreadPoolExecutor(1).submit(_familiarity, study, seen)  # While XLA compiles.
+    rows = seen = partition.seen
+    meanwhile = ThreadPoolExecutor(1)  # XLA's compiler leaves the interpreter free.
+    familiarity = meanwhile.submit(lambda: Familiarity.fit(study.familiar_examples(seen), groups))
+    for kind in member_kinds(config):
+        meanwhile.submit(with_stack_room, CLASSIFIERS[kind].preload)
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
     names = [name for extractor in extractors for name in extractor.names]
     learned = any(extractor.learns for extractor in extractors)
@@ -56,7 +53,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
         firsts = np.unique(labels[partition.train], return_index=True)[1]  # The vote's minimum.
         rows = np.union1d(partition.train[firsts], partition.validation)
     unread = np.union1d(partition.test, np.setdiff1d(seen, rows))
-    tables = [_export(extractor, study, unread) for extractor in extractors]
+    tables = [study.features(extractor, unread) for extractor in extractors]
     table = tables[0] if len(tables) == 1 else np.hstack(tables)
 
     # After an extractor that learned, choices are made on the validation rows, which it never
@@ -116,41 +113,3 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
         trust=trust,
     )
     return Fit(model, table, record)
-
-
-def conformal_rows(config: ConfigDict, study: Study, partition: Partition) -> np.ndarray:
-    """The validation rows that set the prediction sets' threshold, and serve for nothing else."""
-    return reserve_groups(
-        study.dataset.labels,
-        study.groups.group,
-        partition,
-        least=groups_needed(config.trust.coverage),
-        most=config.trust.conformal_groups,
-        seed=config.data.split_seed,
-    )
-
-
-def _familiarity(study: Study, rows: np.ndarray) -> Familiarity:
-    if not (blank := study.decoded.blank[rows]).all():
-        rows = rows[~blank]
-    return Familiarity.fit(study.decoded.pixels[THUMBNAIL][rows], study.groups.group[rows])
-
-
-def _export(extractor: Extractor, study: Study, unread: np.ndarray) -> np.ndarray:
-    pixels = study.decoded.pixels[extractor.view]
-    rows = np.arange(len(pixels))
-    if extractor.learns and extractor.has_map:  # Other tables serve every split, so are kept whole.
-        rows = np.setdiff1d(rows, unread)
-
-    def build(folder: Path) -> None:
-        table = np.full((len(pixels), len(extractor.names)), np.nan, np.float32)
-        with progress(None, "Features", total=len(rows)) as bar:
-            for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-                table[chunk] = extractor.extract(pixels[chunk]).columns
-                bar.update(len(chunk))
-        np.save(folder / "table.npy", table)
-
-    key = stage_key(extractor.key, study.decoded.key, rows, code_key("core", "data"))
-    folder = study.stored("Feature export", "features", key, build)
-    # Copied on writing, so that filling in the test rows leaves the store as it is.
-    return np.load(folder / "table.npy", mmap_mode="c")

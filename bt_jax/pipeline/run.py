@@ -20,10 +20,16 @@ from bt_jax.evaluation.metrics import confusion_matrix
 from bt_jax.pipeline import exports
 from bt_jax.pipeline.checks import check_config
 from bt_jax.pipeline.extractors import logit_columns
-from bt_jax.pipeline.fitting import Fit, conformal_rows, fit
+from bt_jax.pipeline.fitting import Fit, fit
 from bt_jax.pipeline.scoring import Scorecard, overlap_subsets
 from bt_jax.pipeline.storage import save_model
-from bt_jax.pipeline.study import Study, Training, open_training_study, split_study
+from bt_jax.pipeline.study import (
+    Study,
+    Training,
+    open_training_study,
+    reserve_conformal_rows,
+    split_study,
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +42,6 @@ def train_and_evaluate(config: ConfigDict, workdir: Path | None = None, name: st
 
     Without `workdir`, that is in ./runs, named so that the same call finds it again.
     """
-    devices.claim_devices()
     check_config(config)
     settings = config.to_dict()
     if config.data.path is None:
@@ -70,7 +75,7 @@ def _run(config: ConfigDict, study: Study, split: Split, workdir: Path, name: st
     notes = [*study.notes, *split.notes]
     for note in notes:
         log.info(note)
-    reserved = conformal_rows(config, study, split.final)
+    _, reserved = reserve_conformal_rows(config, study, split.final)
     exports.write_split(workdir / "split.csv", study, split, reserved)
 
     def fit_on(partition: Partition) -> Fit:

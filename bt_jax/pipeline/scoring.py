@@ -69,7 +69,7 @@ class Scorecard:
         with self.study.stopwatch.stage("Testing the explanations") as lap:
             lap.device = devices.describe()
             diagnosed = [i for i in self._mix(test) if not self.predictions[i].doubt]
-            self.explanations.probe(model, diagnosed[: -(-self.deletion_images // n_folds)])
+            self.explanations.probe(model, diagnosed[: -(-self.deletion_images // n_folds)], table)
 
     @property
     def tested(self) -> np.ndarray:

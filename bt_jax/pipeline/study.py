@@ -6,21 +6,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
+from numpy.typing import ArrayLike
 
-from bt_jax.core import devices
 from bt_jax.core.errors import UserError
+from bt_jax.core.process import is_kept_to_cpu
+from bt_jax.core.progress import progress
 from bt_jax.core.stopwatch import Stopwatch
 from bt_jax.core.store import Store, cache_folder, code_key, stage_key
 from bt_jax.core.types import Dataset
 from bt_jax.core.views import THUMBNAIL, View
 from bt_jax.data import phantoms
+from bt_jax.data.chunks import CHUNK
 from bt_jax.data.decoding import Decoded, content_key, decode_masks
 from bt_jax.data.groups import Groups, find_groups
 from bt_jax.data.labelled import read_labelled
-from bt_jax.data.splits import Partition, Split, make_split
+from bt_jax.data.splits import Partition, Split, make_split, reserve_groups
+from bt_jax.evaluation.conformal import groups_needed
+from bt_jax.evaluation.familiarity import Examples, draw_examples
 from bt_jax.pipeline.config import names_in
+from bt_jax.pipeline.extractors import Extractor
 
 
 @dataclass(frozen=True)
@@ -64,10 +70,45 @@ class Study:
                 lap.device = "reused from the cache"
 
             def build_here(folder: Path) -> None:
-                lap.device = devices.describe()
+                lap.device = _device()
                 build(folder)
 
             return self.store.folder(stage, key, build_here)
+
+    def features(
+        self, extractor: Extractor, unread: ArrayLike = ()
+    ) -> Float[np.ndarray, "row column"]:
+        """Every row's columns. A network trained for one split leaves NaN in the `unread` rows."""
+        pixels = self.decoded.pixels[extractor.view]
+        rows = np.arange(len(pixels))
+        if (
+            extractor.learns and extractor.has_map
+        ):  # Other tables serve every split, so are kept whole.
+            rows = np.setdiff1d(rows, unread)
+
+        def build(folder: Path) -> None:
+            table = np.full((len(pixels), len(extractor.names)), np.nan, np.float32)
+            with progress(None, "Features", total=len(rows)) as bar:
+                for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+                    table[chunk] = extractor.extract(pixels[chunk]).columns
+                    bar.update(len(chunk))
+            np.save(folder / "table.npy", table)
+
+        key = stage_key(extractor.key, self.decoded.key, rows, code_key("core", "data"))
+        folder = self.stored("Feature export", "features", key, build)
+        # Copied on writing, so that filling in the test rows leaves the store as it is.
+        return np.load(folder / "table.npy", mmap_mode="c")
+
+    def familiar_examples(self, rows: np.ndarray) -> Examples:
+        """What the check for unfamiliar pictures learns from, drawn from `rows`."""
+        if not (blank := self.decoded.blank[rows]).all():
+            rows = rows[~blank]
+
+        def compute() -> dict[str, np.ndarray]:
+            return draw_examples(self.decoded.pixels[THUMBNAIL], rows)._asdict()
+
+        key = stage_key(self.decoded.key, rows, code_key("core", "data", "evaluation"))
+        return Examples(**self.store.arrays("examples", key, compute))
 
     def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:
         """The lesion masks of `rows`, under `view`. A row without one is all False."""
@@ -133,6 +174,29 @@ def split_study(study: Study, config: ConfigDict) -> Split:
         n_folds=data.n_folds,
         n_repeats=data.n_repeats,
     )
+
+
+def reserve_conformal_rows(
+    config: ConfigDict, study: Study, partition: Partition
+) -> tuple[Partition, np.ndarray]:
+    """The partition without the validation rows that set the sets' threshold, and those rows."""
+    reserved = reserve_groups(
+        study.dataset.labels,
+        study.groups.group,
+        partition,
+        least=groups_needed(config.trust.coverage),
+        most=config.trust.conformal_groups,
+        seed=config.data.split_seed,
+    )
+    return replace(partition, validation=np.setdiff1d(partition.validation, reserved)), reserved
+
+
+def _device() -> str:
+    if is_kept_to_cpu():
+        return "cpu"
+    from bt_jax.core import devices
+
+    return devices.describe()
 
 
 def _phantom_manifest(store: Store, n: int) -> str:

@@ -11,7 +11,7 @@ from bt_jax.data.decoding import decode
 from bt_jax.data.phantoms import draw_slices
 from bt_jax.data.readers import from_array
 from bt_jax.data.sources import find_rows, load_dataset
-from bt_jax.evaluation.familiarity import Familiarity
+from bt_jax.evaluation.familiarity import DECOY_LAYOUTS, Familiarity, decoys, draw_examples
 
 BUNDLED = [p for p in Path(skimage.data.__file__).parent.iterdir() if p.suffix in (".png", ".jpg")]
 SLICES, _ = draw_slices(300, 80, 0)
@@ -21,19 +21,29 @@ def thumbnails(images):
     return np.stack([THUMBNAIL.apply(from_array(np.asarray(one)).pixels) for one in images])
 
 
+def fit(slices, groups):
+    return Familiarity.fit(draw_examples(slices, np.arange(len(slices))), groups)
+
+
 def read(rows):
     return decode(rows, [THUMBNAIL], None).pixels[THUMBNAIL]
 
 
 @pytest.fixture(scope="module")
 def check():
-    return Familiarity.fit(thumbnails(SLICES[:200]), np.arange(200) // 4)
+    return fit(thumbnails(SLICES[:200]), np.arange(200) // 4)
 
 
 @pytest.fixture(scope="module")
 def photographs():
     assert len(BUNDLED) >= 20
     return read([Row(str(path)) for path in BUNDLED])
+
+
+def test_the_shipped_decoys_are_those_that_the_code_draws():
+    # Another CPU may round a pixel the other way, which moves a few figures.
+    is_same = np.isclose(np.load(DECOY_LAYOUTS), decoys.draw_layouts(), atol=1e-3)
+    assert is_same.mean(axis=0).min() > 0.98
 
 
 def test_photographs_noise_and_blanks_are_flagged_and_new_patients_are_not(check, photographs):
@@ -62,7 +72,7 @@ def test_another_framing_or_contrast_keeps_its_diagnosis(change, check):
 @pytest.mark.parametrize("group_size", [1, 200])
 def test_whatever_it_was_trained_on_is_familiar(group_size):
     noise = np.random.default_rng(0).integers(256, size=(400, 64, 64), dtype=np.uint8)
-    check = Familiarity.fit(noise[:200], np.arange(200) // group_size)
+    check = fit(noise[:200], np.arange(200) // group_size)
     assert check.is_unfamiliar(noise[200:]).mean() <= 0.05
 
 
@@ -70,7 +80,7 @@ def test_on_real_slices(real_data, photographs):
     data = load_dataset(real_data / "figshare" / "official.csv")
     slices, patients = read(data.rows[::6]), data.patients[::6]
     held_out = patients % 3 == 0
-    check = Familiarity.fit(slices[~held_out], patients[~held_out])
+    check = fit(slices[~held_out], patients[~held_out])
     assert check.is_unfamiliar(photographs).mean() >= 0.95
     assert check.is_unfamiliar(slices[held_out]).mean() <= 0.05
     assert check.is_unfamiliar(read(find_rows([str(real_data / "navoneel")]).rows)).mean() <= 0.15
@@ -79,5 +89,5 @@ def test_on_real_slices(real_data, photographs):
 def test_slices_that_show_only_a_thin_line_can_be_learned_from():
     lines = np.zeros((30, 64, 64), np.uint8)
     lines[:, 30, 2:62] = 255
-    check = Familiarity.fit(np.vstack([thumbnails(SLICES[:30]), lines]), np.arange(60))
+    check = fit(np.vstack([thumbnails(SLICES[:30]), lines]), np.arange(60))
     assert not check.is_unfamiliar(thumbnails(SLICES[:30])).any()

@@ -14,8 +14,9 @@ from PIL import Image
 from bt_jax.core.tables import write_csv
 from bt_jax.data.phantoms import CLASSES, write_phantoms
 from bt_jax.evaluation import metrics, paired
+from bt_jax.evaluation.familiarity import Familiarity
 from bt_jax.main import main as bt_jax
-from bt_jax.pipeline import fitting
+from bt_jax.pipeline.study import Study
 from experiments import a_resplits, command, lab, papers
 from experiments.papers import AS_PUBLISHED, CLEAN, PAPER
 from experiments.tables import Cell, Table, claim
@@ -41,19 +42,28 @@ SMALL = {
     "backbone.size": 28,
 }
 SETTINGS = [f"--config.{key}={value}" for key, value in SMALL.items()]
-FAMILIARITY = []
 
 
-def familiarity_once(study, rows, fit=fitting._familiarity):
-    if not FAMILIARITY:
-        FAMILIARITY.append(fit(study, rows))
-    return FAMILIARITY[0]
+def once(function):
+    results = []
+
+    def first_result(*arguments):
+        if not results:
+            results.append(function(*arguments))
+        return results[0]
+
+    return first_result
+
+
+SHORTCUTS = [(Study, "familiar_examples"), (Familiarity, "fit")]
+SHORTCUTS = [(owner, name, once(getattr(owner, name))) for owner, name in SHORTCUTS]
 
 
 @pytest.fixture(autouse=True)
 def in_haste(monkeypatch):
     """On data this small, the time goes into resampling, compiling and what no table shows."""
-    monkeypatch.setattr(fitting, "_familiarity", familiarity_once)
+    for shortcut in SHORTCUTS:
+        monkeypatch.setattr(*shortcut)
     monkeypatch.setattr(metrics, "RESAMPLES", 20)
     monkeypatch.setattr(paired, "_RESAMPLES", 20)
     jax.config.update("jax_disable_most_optimizations", True)

@@ -16,8 +16,8 @@ from bt_jax.main import main
 from bt_jax.pipeline.attribution import Attributor
 from bt_jax.pipeline.config import load_config
 from bt_jax.pipeline.extractors import Extraction, texture
-from bt_jax.pipeline.fitting import conformal_rows, fit
-from bt_jax.pipeline.study import Training, open_training_study, split_study
+from bt_jax.pipeline.fitting import fit
+from bt_jax.pipeline.study import Training, open_training_study, reserve_conformal_rows, split_study
 from tests.commands import read_csv
 from tests.pipeline.settings import CNN, TEXTURE, metrics_of, probabilities, train
 
@@ -72,11 +72,12 @@ def test_the_conformal_groups_set_the_threshold_and_nothing_else(manifest, tmp_p
     config = load_config("texture_igwo", settings | {"data.path": str(manifest)})
     study = open_training_study(config)
     partition = split_study(study, config).final
-    reserved = conformal_rows(config, study, partition)
+    sides = reserve_conformal_rows(config, study, partition)
+    _, reserved = sides
     first = fit(config, Training(study, partition, tmp_path))
     study.dataset.labels[reserved] = (study.dataset.labels[reserved] + 1) % 4
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bt_jax.pipeline.fitting.conformal_rows", lambda *_: reserved)
+        patch.setattr("bt_jax.pipeline.fitting.reserve_conformal_rows", lambda *_: sides)
         second = fit(config, Training(study, partition, tmp_path))
     assert first.record == second.record
     assert first.record["validation"]["n_images"] == 320 - len(partition.test) - len(reserved)

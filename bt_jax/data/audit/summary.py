@@ -90,7 +90,7 @@ def _held_out(collection: Collection) -> dict[str, tuple[Tests, np.ndarray, str]
         others = "training or validation" if len(given.validation) else "training"
         divisions["the given test set"] = [given.test], everything, others
     if len(given.validation) and len(given.train):
-        both = np.union1d(given.train, given.validation)
+        both = given.seen
         divisions["the given validation set"] = [given.validation], both, "training"
     if folds is not None and np.ptp(folds):
         divisions["the given folds"] = _tests(folds), everything, "another fold"

@@ -19,12 +19,16 @@ class Partition:
     validation: Rows
     test: Rows
 
+    @property
+    def seen(self) -> Rows:
+        """All that a model may learn from, or be chosen on."""
+        return np.union1d(self.train, self.validation)
+
 
 def find_leaks(ids: Int[np.ndarray, " row"], partition: Partition) -> Bool[np.ndarray, " row"]:
     """Marks the test rows whose ID also occurs in training or validation."""
-    seen = ids[np.concatenate([partition.train, partition.validation])]
     leaks = np.zeros(len(ids), bool)
-    leaks[partition.test] = np.isin(ids[partition.test], seen)
+    leaks[partition.test] = np.isin(ids[partition.test], ids[partition.seen])
     return leaks
 
 

@@ -25,7 +25,7 @@ class Splitter:
         if not len(given.test):
             reason = "The data has no test set of its own"
         else:
-            rest = np.union1d(given.train, given.validation)
+            rest = given.seen
             clean = self._unrelated(rest, given.test)
             if untrained := self.missing_classes(rest):
                 reason = f"The data's own split has no training image of {untrained}"

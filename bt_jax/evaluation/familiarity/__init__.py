@@ -5,22 +5,37 @@ wherever it happens to fall. Here a support vector machine parts the layouts of 
 and of variations on them, from those of generated decoys. Whatever is far from both is a decoy too.
 """
 
-import functools
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
 from bt_jax.core.views import Thumbnails
-from bt_jax.evaluation.familiarity.examples import decoys, varied
 from bt_jax.evaluation.familiarity.layout import describe
+from bt_jax.evaluation.familiarity.variations import varied
 
-_N_SLICES, _N_VARIED, _N_DECOYS = 400, 800, 1200
+DECOY_LAYOUTS = Path(__file__).with_name("decoys.npy")  # See decoys.py.
+_N_SLICES, _N_VARIED = 400, 800
 _N_FOLDS = 3
 _FALSE_ALARMS = 0.02  # The most, among training images of groups that the machine has not seen.
 _LEANING = -0.25  # On the machine's margin: a picture near the boundary is better doubted.
+
+
+class Examples(NamedTuple):
+    """Slices as they are, and then variations on them."""
+
+    layouts: Float[np.ndarray, "example figure"]
+    rows: Int[np.ndarray, " example"]  # The slice that each comes from.
+
+
+def draw_examples(thumbnails: Thumbnails, rows: Int[np.ndarray, " row"]) -> Examples:
+    rng = np.random.default_rng(0)
+    plain, sources = rng.permutation(rows)[:_N_SLICES], rng.choice(rows, _N_VARIED)
+    pictures = np.concatenate([thumbnails[plain], varied(thumbnails[sources], rng)])
+    return Examples(layouts=describe(pictures), rows=np.concatenate([plain, sources]))
 
 
 @dataclass(frozen=True)
@@ -32,22 +47,20 @@ class Familiarity:
     threshold: float
 
     @classmethod
-    def fit(cls, thumbnails: Thumbnails, groups: Int[np.ndarray, " image"]) -> Self:
+    def fit(cls, examples: Examples, groups: Int[np.ndarray, " image"]) -> Self:
+        """`groups` has an entry for every slice that the examples' rows count through."""
         from sklearn.model_selection import PredefinedSplit, cross_val_predict
         from sklearn.svm import SVC
 
-        rng = np.random.default_rng(0)
-        plain = rng.permutation(len(thumbnails))[:_N_SLICES]
-        sources = rng.integers(len(thumbnails), size=_N_VARIED)
-        known = describe(np.concatenate([thumbnails[plain], varied(thumbnails[sources], rng)]))
+        known = np.asarray(examples.layouts)
         mean, scale = known.mean(0), known.std(0) + 0.01
-        table = (np.vstack([known, _decoy_layouts()]) - mean) / scale
+        table = (np.vstack([known, np.load(DECOY_LAYOUTS)]) - mean) / scale
         is_decoy = np.arange(len(table)) >= len(known)
 
         folds = np.arange(len(table))
-        numbers = np.unique(groups, return_inverse=True)[1]
+        numbers = np.unique(groups[examples.rows], return_inverse=True)[1]
         if numbers.max() > 0:
-            folds[: len(known)] = numbers[np.concatenate([plain, sources])]
+            folds[: len(known)] = numbers
         machine = SVC(C=3, gamma="auto")
         margins = cross_val_predict(
             machine,
@@ -56,7 +69,7 @@ class Familiarity:
             cv=PredefinedSplit(folds % _N_FOLDS),
             method="decision_function",
         )
-        boundary = max(_LEANING, np.quantile(margins[: len(plain)], 1 - _FALSE_ALARMS))
+        boundary = max(_LEANING, np.quantile(margins[: len(known) - _N_VARIED], 1 - _FALSE_ALARMS))
         machine.fit(table, is_decoy)
         threshold = float(boundary - machine.intercept_[0])
         return cls(mean, scale, machine.support_vectors_, machine.dual_coef_[0], threshold)
@@ -65,8 +78,3 @@ class Familiarity:
         layouts = (describe(thumbnails) - self.mean) / self.scale
         likeness = np.exp(-cdist(layouts, self.vectors, "sqeuclidean") / len(self.mean))
         return likeness @ self.coefficients > self.threshold
-
-
-@functools.cache
-def _decoy_layouts() -> np.ndarray:
-    return describe(decoys(_N_DECOYS, np.random.default_rng(0)))

@@ -7,6 +7,7 @@ from scipy import ndimage
 from bt_jax.core.views import THUMBNAIL, Thumbnails
 
 SIZE = THUMBNAIL.size
+DOWN, ACROSS = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j].astype(np.float32)
 _BATCH = 128  # Images whose floats fit in the cache.
 _RADII = np.array([0.2, 0.45, 0.65, 0.8, 0.9, 1, 1.1, 1.25], np.float32)  # 1 is the outline.
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False, dtype=np.float32)
@@ -16,6 +17,11 @@ _BLURS = [
     ndimage.gaussian_filter1d(np.eye(SIZE, dtype=np.float32), sigma, axis=0)
     for sigma in (0.8, 2, 5)
 ]
+
+
+def stretched(image: np.ndarray) -> np.ndarray:
+    """To its own range, as every slice is when it is read."""
+    return ((image - image.min()) * (255 / (np.ptp(image) or 1))).round().astype(np.uint8)
 
 
 def describe(thumbnails: Thumbnails) -> Float[np.ndarray, "image figure"]:

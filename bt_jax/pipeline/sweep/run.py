@@ -12,8 +12,7 @@ from bt_jax.core.errors import UserError
 from bt_jax.core.extras import require
 from bt_jax.pipeline import exports
 from bt_jax.pipeline.checks import check_config
-from bt_jax.pipeline.fitting import conformal_rows
-from bt_jax.pipeline.study import open_training_study, split_study
+from bt_jax.pipeline.study import open_training_study, reserve_conformal_rows, split_study
 from bt_jax.pipeline.sweep.cluster import connection
 from bt_jax.pipeline.sweep.folder import FAILED, Result, SweepFolder, identity, split_key
 from bt_jax.pipeline.sweep.plan import Plan, Trial, make_plan
@@ -56,7 +55,7 @@ def run_sweep(
         "data_fingerprint": study.fingerprint,
         "split": split_key(study, split.final),
     }
-    reserved = conformal_rows(config, study, split.final)
+    _, reserved = reserve_conformal_rows(config, study, split.final)
     with folder.claim(record):
         exports.write_split(folder.root / "split.csv", study, split, reserved)
         results = _complete(plan, folder, address)

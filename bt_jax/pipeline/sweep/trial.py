@@ -21,8 +21,8 @@ from bt_jax.data.splits import Partition
 from bt_jax.evaluation.calibration import temper
 from bt_jax.evaluation.metrics import headline
 from bt_jax.pipeline.checks import check_config
-from bt_jax.pipeline.fitting import conformal_rows, fit
-from bt_jax.pipeline.study import Training, open_training_study, split_study
+from bt_jax.pipeline.fitting import fit
+from bt_jax.pipeline.study import Training, open_training_study, reserve_conformal_rows, split_study
 from bt_jax.pipeline.sweep.folder import FAILED, FINISHED, STOPPED, Result, SweepFolder, split_key
 from bt_jax.pipeline.sweep.plan import Plan, Trial
 from bt_jax.pipeline.sweep.stages import Stages
@@ -56,7 +56,6 @@ def _fit(plan: Plan, trial: Trial, folder: SweepFolder, shared_split: str) -> Re
     config, sweep = plan.config_of(trial), plan.config.sweep
     referee = Referee(folder, trial, sweep.seeds[0], sweep.stop_at)
     referee.check_first_seed()
-    devices.claim_devices()
     check_config(config)
     study = open_training_study(config)
     partition = split_study(study, config).final
@@ -85,10 +84,10 @@ def _fit_without_validation(config: ConfigDict, training: Training) -> Result:
     labels, rng = study.dataset.labels, np.random.default_rng(config.data.split_seed)
     sides = deal(labels[outer.train], study.groups.group[outer.train], [1 - share, share], rng)
     inner = Partition(outer.train[sides == 0], outer.train[sides == 1], outer.test)
-    reserved = conformal_rows(config, study, outer)
+    rows = reserve_conformal_rows(config, study, outer)[0].validation
     config.trust.conformal_groups = 0  # A trial gives no prediction sets.
     fitted = fit(config, replace(training, partition=inner))
-    rows, model = np.setdiff1d(outer.validation, reserved), fitted.model
+    model = fitted.model
     answers = temper(model.vote.predict_proba(fitted.table[rows]), model.trust.temperature)
     return fitted.record | {"validation": headline(labels[rows], answers)}
 
