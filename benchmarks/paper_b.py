@@ -1,12 +1,16 @@
 """Paper B's whole job with its printed settings, cold, from JPEG files to LIME of each test."""
 
+import statistics
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.files import write_classes
 from benchmarks.processes import run_python, scratch_folder, training_command
 from benchmarks.timing import Timing, skipped
 
-_SPLITS = {"published": "one split", "folds": "five folds"}
+# Runs this short are unsteady, so the sides take turns, and each gives its median.
+_SPLITS = {"published": ("one split", 7), "folds": ("five folds", 3)}
 _TRAIN_AND_EXPLAIN = """
 import csv, sys
 import bt_jax, bt_jax.main
@@ -20,19 +24,30 @@ print("Explained", len(bt_jax.load(workdir).explain(tested)))
 
 def run(quick: bool) -> Iterator[Timing]:
     n = 64 if quick else 253
-    for split, words in list(_SPLITS.items())[: 1 if quick else None]:
+    for split, (words, turns) in list(_SPLITS.items())[: 1 if quick else None]:
         work = f"Paper B's job, {n} files, {words}"
         if missing := skipped(work, "bt_jax", "lime", "xgboost", "ml_collections"):
             yield missing
             continue
         with scratch_folder() as folder:
-            data, workdir = write_classes(folder / "data", n, 300, classes=2), folder / "run"
-            settings = {"data.path": data, "data.split": split}
-            flags = training_command("texture_igwo.py:paper", workdir, settings)[2:]
-            ours = ["-c", _TRAIN_AND_EXPLAIN, workdir, *flags]
-            yield Timing(work, "bt_jax", run_python(ours, folder / "cache").seconds)
-            for style in ("tuned", "usual"):
-                peer = ["-m", "benchmarks.peers.sklearn_job", data, split, style]
-                yield Timing(
-                    work, f"scikit-learn and lime, {style}", run_python(peer, folder).seconds
-                )
+            data = write_classes(folder / "data", n, 300, classes=2)
+            seconds = defaultdict(list)
+            for turn in range(1 if quick else turns):
+                seconds["bt_jax"].append(_ours(data, split))
+                for style in ("tuned", "usual")[: 1 if turn else None]:
+                    peer = ["-m", "benchmarks.peers.sklearn_job", data, split, style]
+                    seconds[f"scikit-learn and lime, {style}"].append(
+                        run_python(peer, folder).seconds
+                    )
+        for by, times in seconds.items():
+            spread = f"{min(times):.2f} to {max(times):.2f} s" if len(times) > 1 else ""
+            yield Timing(work, by, statistics.median(times), note=spread)
+
+
+def _ours(data: Path, split: str) -> float:
+    with scratch_folder() as folder:
+        settings = {"data.path": data, "data.split": split}
+        flags = training_command("texture_igwo.py:paper", folder / "run", settings)[2:]
+        return run_python(
+            ["-c", _TRAIN_AND_EXPLAIN, folder / "run", *flags], folder / "cache"
+        ).seconds
