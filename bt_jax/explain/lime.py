@@ -20,7 +20,7 @@ from bt_jax.core.threads import map_on_cores
 KERNEL_VARIANCE = 2 * 0.75**2
 RIDGE = 1.0
 
-_MOST_ROWS_PER_FIT = 32
+_ROWS_PER_FIT, _ROWS_PER_THREAD = 128, 16
 _FEWEST_BLOCKS = 16  # So that every core has work, however few the rows.
 _VALUES_PER_PREDICTION = 2**18  # Larger calls to the model fall out of the processor's cache.
 _MOST_VALUES_PER_THREAD = 2**23  # Each holds a row's samples. BLAS shares out more than these well.
@@ -66,9 +66,10 @@ def explain_rows(
     def explain(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return fit(_probabilities(predict, rows[block], offsets, targets[block]))
 
-    size = min(-(-len(rows) // _FEWEST_BLOCKS), _MOST_ROWS_PER_FIT)
+    is_shared = thread_safe and len(rows) > 1 and offsets.size <= _MOST_VALUES_PER_THREAD
+    # Otherwise fits are rare, because after each one BLAS's idle threads hold up the model's.
+    size = min(-(-len(rows) // _FEWEST_BLOCKS), _ROWS_PER_THREAD) if is_shared else _ROWS_PER_FIT
     blocks = [slice(start, start + size) for start in range(0, len(rows), size)]
-    is_shared = thread_safe and len(blocks) > 1 and offsets.size <= _MOST_VALUES_PER_THREAD
     fits = []
     with progress(None, "LIME", total=len(rows), unit="row") as bar:
         for found in (map_on_cores if is_shared else map)(explain, blocks):
