@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from bt_jax.core.affine import Affine
+from bt_jax.core.arrays import library
 
 
 class Perceptron(nnx.Module):
@@ -31,6 +32,6 @@ class Perceptron(nnx.Module):
 
     def _layers(self, vector: Any) -> tuple[list[Any], list[Any]]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes])
-        pieces = vector.__array_namespace__().split(vector, ends[:-1])
+        pieces = library(vector).split(vector, ends[:-1])
         parts = [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
         return parts[::2], parts[1::2]

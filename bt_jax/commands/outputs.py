@@ -15,13 +15,19 @@ def protect_folder(
     runs.keep_out_of_data("--output", output, sources)
     if output.is_file():
         raise UserError(f"--output={output} is a file. Give a folder.")
-    protect_files(output, [output / name for name in names], sources, may_replace=may_replace)
+    _protect_others(output, [output / name for name in names], sources, may_replace=may_replace)
 
 
 def protect_files(
     output: Path, files: Sequence[Path], sources: list[str], *, may_replace: bool
 ) -> None:
     _protect_runs(output)
+    _protect_others(output, files, sources, may_replace=may_replace)
+
+
+def _protect_others(
+    output: Path, files: Sequence[Path], sources: list[str], *, may_replace: bool
+) -> None:
     inputs = {Path(source).expanduser().resolve() for source in sources}
     for file in files:
         if file.is_dir():

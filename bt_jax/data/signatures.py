@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import fft, ndimage
 
+from bt_jax.core.arrays import library
 from bt_jax.core.views import THUMBNAIL, Thumbnails
 
 SIZE = THUMBNAIL.size
@@ -45,7 +46,7 @@ def similarity(first: Signatures, second: Signatures) -> Float[np.ndarray, "firs
     A flip only changes the sign of the odd coefficients, and a transposition that of a block's
     antisymmetric part, so all eight cost one and a half products. It also runs under `jax.jit`.
     """
-    xp, mine, theirs = first.__array_namespace__(), _parts(first), _parts(second)
+    xp, mine, theirs = library(first), _parts(first), _parts(second)
     even, even_twist, odd, odd_twist, across, down = (
         a @ b.T for a, b in zip(mine, theirs, strict=True)
     )

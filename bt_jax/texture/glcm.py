@@ -5,7 +5,8 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from bt_jax.texture.pixels import Array, Raster, Settings, histogram, library
+from bt_jax.core.arrays import Array, library
+from bt_jax.texture.pixels import Raster, Settings, histogram
 
 STATISTICS = (
     "contrast",

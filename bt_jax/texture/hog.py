@@ -6,13 +6,12 @@ from itertools import product
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
+from bt_jax.core.arrays import Array, library
 from bt_jax.texture.pixels import (
     DENSE_CELL,
-    Array,
     Raster,
     Settings,
     histogram,
-    library,
     membership,
     orientation_bin,
 )

@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from bt_jax.texture.pixels import DENSE_CELL, Array, Raster, Settings, histogram, membership
+from bt_jax.core.arrays import Array
+from bt_jax.texture.pixels import DENSE_CELL, Raster, Settings, histogram, membership
 
 BINS = 59
 _NEIGHBOURS = {  # Anticlockwise, as steps down and right.

@@ -4,12 +4,11 @@ The families are written for any array library, so one source runs in NumPy and 
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int, Num
 
-Array: TypeAlias = Any  # NumPy's or JAX's.
+from bt_jax.core.arrays import Array, library
 
 DENSE_CELL = 8  # The side of a dense descriptor's cell, in pixels.
 _TALLIES = 4
@@ -19,11 +18,6 @@ _TALLIES = 4
 class Settings:
     levels: int
     dense: bool
-
-
-def library(array: Array) -> Any:
-    """`numpy` or `jax.numpy`, whichever the array belongs to."""
-    return array.__array_namespace__()
 
 
 @dataclass(frozen=True)

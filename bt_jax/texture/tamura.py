@@ -7,15 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from bt_jax.texture.pixels import (
-    Array,
-    Raster,
-    Settings,
-    histogram,
-    library,
-    membership,
-    orientation_bin,
-)
+from bt_jax.core.arrays import Array, library
+from bt_jax.texture.pixels import Raster, Settings, histogram, membership, orientation_bin
 
 SCALES = 5  # Windows of 2, 4, …, 32 pixels.
 DIRECTIONS = 16
