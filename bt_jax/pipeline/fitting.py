@@ -42,7 +42,7 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     labels, groups = study.dataset.labels, study.groups.group
     rows = seen = partition.seen
     meanwhile = ThreadPoolExecutor(1)  # XLA's compiler leaves the interpreter free.
-    familiarity = meanwhile.submit(lambda: Familiarity.fit(study.familiar_examples(seen), groups))
+    familiarity = meanwhile.submit(lambda: Familiarity.fit(study.familiar_examples(seen)))
     for kind in member_kinds(config):
         meanwhile.submit(with_stack_room, CLASSIFIERS[kind].preload)
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]

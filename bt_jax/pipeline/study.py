@@ -103,11 +103,12 @@ class Study:
         """What the check for unfamiliar pictures learns from, drawn from `rows`."""
         if not (blank := self.decoded.blank[rows]).all():
             rows = rows[~blank]
+        groups = self.groups.group[rows]
 
         def compute() -> dict[str, np.ndarray]:
-            return draw_examples(self.decoded.pixels[THUMBNAIL], rows)._asdict()
+            return draw_examples(self.decoded.pixels[THUMBNAIL][rows], groups)._asdict()
 
-        key = stage_key(self.decoded.key, rows, code_key("core", "data", "evaluation"))
+        key = stage_key(self.decoded.key, rows, groups, code_key("core", "data", "evaluation"))
         return Examples(**self.store.arrays("examples", key, compute))
 
     def masks(self, view: View, rows: np.ndarray) -> Bool[np.ndarray, "row size size"]:

@@ -22,7 +22,7 @@ def thumbnails(images):
 
 
 def fit(slices, groups):
-    return Familiarity.fit(draw_examples(slices, np.arange(len(slices))), groups)
+    return Familiarity.fit(draw_examples(slices, groups))
 
 
 def read(rows):

@@ -28,14 +28,16 @@ class Examples(NamedTuple):
     """Slices as they are, and then variations on them."""
 
     layouts: Float[np.ndarray, "example figure"]
-    rows: Int[np.ndarray, " example"]  # The slice that each comes from.
+    groups: Int[np.ndarray, " example"]  # Numbered from 0.
 
 
-def draw_examples(thumbnails: Thumbnails, rows: Int[np.ndarray, " row"]) -> Examples:
+def draw_examples(thumbnails: Thumbnails, groups: Int[np.ndarray, " image"]) -> Examples:
     rng = np.random.default_rng(0)
-    plain, sources = rng.permutation(rows)[:_N_SLICES], rng.choice(rows, _N_VARIED)
+    plain = rng.permutation(len(thumbnails))[:_N_SLICES]
+    sources = rng.integers(len(thumbnails), size=_N_VARIED)
     pictures = np.concatenate([thumbnails[plain], varied(thumbnails[sources], rng)])
-    return Examples(layouts=describe(pictures), rows=np.concatenate([plain, sources]))
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return Examples(layouts=describe(pictures), groups=numbers[np.concatenate([plain, sources])])
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,7 @@ class Familiarity:
     threshold: float
 
     @classmethod
-    def fit(cls, examples: Examples, groups: Int[np.ndarray, " image"]) -> Self:
-        """`groups` has an entry for every slice that the examples' rows count through."""
+    def fit(cls, examples: Examples) -> Self:
         from sklearn.model_selection import PredefinedSplit, cross_val_predict
         from sklearn.svm import SVC
 
@@ -58,9 +59,8 @@ class Familiarity:
         is_decoy = np.arange(len(table)) >= len(known)
 
         folds = np.arange(len(table))
-        numbers = np.unique(groups[examples.rows], return_inverse=True)[1]
-        if numbers.max() > 0:
-            folds[: len(known)] = numbers
+        if examples.groups.any():
+            folds[: len(known)] = examples.groups
         machine = SVC(C=3, gamma="auto")
         margins = cross_val_predict(
             machine,
