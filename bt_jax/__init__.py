@@ -16,7 +16,10 @@ __version__ = "0.1.0"
 
 def load(workdir: str | Path) -> "Model":
     """The model in a run's folder, or in its `model` folder alone."""
-    from bt_jax.pipeline.storage import load_model
+    from bt_jax.core.process import importing
+
+    with importing():
+        from bt_jax.pipeline.storage import load_model
 
     return load_model(Path(workdir).expanduser())
 

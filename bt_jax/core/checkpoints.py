@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from bt_jax.core.atomic import atomic
+from bt_jax.core.process import importing
 
 
 def save_arrays(folder: Path, tree: Any) -> None:
@@ -82,7 +83,8 @@ def _by_name(tree: Any) -> dict[str, Any]:
 
 
 def _checkpointer() -> Any:
-    import orbax.checkpoint as ocp
+    with importing():
+        import orbax.checkpoint as ocp
 
     # Weights hardly compress, and trying takes longer than writing them.
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))

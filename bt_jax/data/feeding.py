@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from bt_jax.core import devices
 from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
+from bt_jax.core.process import importing
 from bt_jax.data.augmentation import Augmentation
 
 _CHUNK_STEPS = 16  # Enough to spread the cost of a call, and few enough to show progress.
@@ -93,7 +94,8 @@ def import_tensorflow() -> ModuleType:
     """TensorFlow, silent and blind to any GPU, whose memory it would otherwise take."""
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # Importing JAX has set it already.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its notice ignores the log level.
-    import tensorflow as tf
+    with importing():
+        import tensorflow as tf
 
     tf.config.set_visible_devices([], "GPU")
     return tf
