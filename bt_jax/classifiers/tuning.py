@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bt_jax.classifiers.boosted import BoostedTrees
 from bt_jax.core.progress import progress
+from bt_jax.core.threads import stop_if_abandoned
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -75,6 +76,7 @@ def fit_on(
     groups: np.ndarray | None,
     rows: np.ndarray,
 ) -> Any:
+    stop_if_abandoned()
     model = clone(estimator).set_params(**settings)
     if groups is not None and has_fit_parameter(model, "groups"):
         return model.fit(X[rows], labels[rows], groups=groups[rows])

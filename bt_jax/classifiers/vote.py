@@ -13,7 +13,7 @@ from bt_jax.classifiers.tuning import Grid, Trial, fit_on, search_grid
 from bt_jax.core.dealing import grouped_folds
 from bt_jax.core.threads import map_on_cores
 
-_CELLS_FOR_ONE_CORE = 2**19  # On a smaller table, a member gains little from more.
+_CELLS_FOR_ONE_CORE, _COLUMNS_FOR_ONE_CORE = 2**19, 1024  # Within both, more cores add little.
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class WeightedVote(Classifier):
             return Member(member.name, fitted, columns=member.columns), trials, answer
 
         widest = max(len(member.numbers(X.shape[1])) for member in self.members)
-        are_side_by_side = len(self.members) > 1 and len(X) * widest <= _CELLS_FOR_ONE_CORE
-        tuned = (map_on_cores if are_side_by_side else map)(tune, self.members)
+        is_small = widest <= min(_CELLS_FOR_ONE_CORE / len(X), _COLUMNS_FOR_ONE_CORE)
+        tuned = (map_on_cores if is_small and len(self.members) > 1 else map)(tune, self.members)
         self.members_, self.trials_, answers = map(list, zip(*tuned, strict=True))
         accuracies = np.array([trials[0].accuracy for trials in self.trials_]) + 1e-12
         self.weights_ = accuracies / accuracies.sum()

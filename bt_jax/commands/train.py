@@ -14,7 +14,9 @@ def run(config: str, overrides: dict[str, str], workdir: Path | None) -> None:
         from bt_jax.pipeline.head_start import head_start
     with head_start(settings) as wait_for_data:
         with importing():
+            from bt_jax.pipeline.checks import check_config
             from bt_jax.pipeline.run import read_metrics, train_and_evaluate
+        check_config(settings)  # Now, because a bad setting could keep the data waiting.
         wait_for_data()
         workdir = train_and_evaluate(settings, workdir, config_name(config))
     metrics = read_metrics(workdir)

@@ -2,8 +2,10 @@
 
 import atexit
 import ctypes
+import functools
 import gc
 import hashlib
+import importlib.util
 import logging
 import os
 import platform
@@ -17,6 +19,7 @@ _Result = TypeVar("_Result")
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_FROZEN_BY_PYTHON = 1000  # At most. Any more were frozen by the caller, and must stay so.
 # glibc would give each freed array back to the system, which clears it again for the next one.
 # These are its M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
 _MALLOC_SETTINGS = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}
@@ -40,24 +43,31 @@ def prepare_process() -> None:
             ctypes.CDLL(None).mallopt(setting, size)
 
 
-def is_kept_to_cpu() -> bool:
-    """Whether JAX is told to use no accelerator, which is known without importing it."""
-    return os.environ.get("JAX_PLATFORMS") == "cpu"
+def is_cpu_only() -> bool:
+    """Whether JAX can use no accelerator, which is known without importing it."""
+    return os.environ.get("JAX_PLATFORMS") == "cpu" or not _has_accelerator_plugin()
+
+
+@functools.cache
+def _has_accelerator_plugin() -> bool:
+    return any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
 
 
 @contextmanager
 def importing() -> Iterator[None]:
     """Imports make a million objects that never die. They are not searched for cycles."""
-    was_enabled, n_modules = gc.isenabled(), len(sys.modules)
+    if not gc.isenabled():
+        yield
+        return
+    n_modules = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        if len(sys.modules) > n_modules:
+        if len(sys.modules) > n_modules and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
             gc.freeze()
             gc.unfreeze()  # They are now in the oldest generation.
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 def with_stack_room(work: Callable[..., _Result], *arguments: Any) -> _Result:

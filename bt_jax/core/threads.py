@@ -2,8 +2,11 @@
 
 import functools
 import sys
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import joblib
@@ -13,6 +16,8 @@ from bt_jax.core.process import with_stack_room
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+_worker = threading.local()
 
 
 def map_on_cores(
@@ -24,15 +29,58 @@ def map_on_cores(
     round, so each piece gets one.
     """
     libraries = _loaded_libraries(len(sys.modules))
+    openmp = libraries.select(user_api="openmp")  # It has a limit for each thread.
     threads = min(threads or joblib.cpu_count(), len(items))
-    with libraries.limit(limits=1):
+    abandoned = threading.Event()
+
+    def start_worker() -> None:
+        _worker.abandoned = abandoned
+        openmp.limit(limits=1)
+
+    with _PROCESS_SETTINGS.held(libraries):
         if threads <= 1:
-            yield from map(work, items)
+            with openmp.limit(limits=1):
+                yield from map(work, items)
             return
-        # BLAS has one limit for the process, but OpenMP has one for each thread.
-        limit_openmp = functools.partial(libraries.limit, limits=1, user_api="openmp")
-        with ThreadPoolExecutor(threads, initializer=limit_openmp) as pool:
-            yield from pool.map(functools.partial(with_stack_room, work), items)
+        with ThreadPoolExecutor(threads, initializer=start_worker) as pool:
+            try:
+                yield from pool.map(functools.partial(with_stack_room, work), items)
+            finally:
+                abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """A long piece calls this now and then, so that Ctrl-C need not wait for its end."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+class _ProcessSettings:
+    """BLAS's limit and the warning filters are the whole process's. The last caller restores them.
+
+    scikit-learn swaps the filters in and out, which threads would leave swapped.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._undo = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self, libraries: ThreadpoolController) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._undo.enter_context(libraries.select(user_api="blas").limit(limits=1))
+                self._undo.enter_context(warnings.catch_warnings())
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._undo.close()
+
+
+_PROCESS_SETTINGS = _ProcessSettings()
 
 
 @functools.lru_cache(maxsize=1)

@@ -18,6 +18,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 from threadpoolctl import threadpool_limits
 
+from bt_jax.core.process import is_cpu_only
 from bt_jax.data.readers.files import walk
 from bt_jax.pipeline.extractors.texture import TextureExtractor
 from bt_jax.pipeline.study import open_training_study, reserve_conformal_rows, split_study
@@ -29,7 +30,8 @@ _MOST_FILES, _MOST_BYTES, _LARGEST_FILE, _LARGEST_SIZE = 500, 32 << 20, 1 << 20,
 @contextmanager
 def head_start(config: ConfigDict) -> Iterator[Callable[[], object]]:
     """Yields a function that waits for the features. The other process ends with the block."""
-    if not (_can_fork() and is_small_texture_job(config)):
+    # A GPU rounds features in its own way, so there they must come from it, as later ones will.
+    if not (_can_fork() and is_cpu_only() and is_small_texture_job(config)):
         yield lambda: None
         return
     listening, telling = os.pipe()
@@ -44,7 +46,7 @@ def head_start(config: ConfigDict) -> Iterator[Callable[[], object]]:
     finally:
         os.close(listening)
         with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(helper, signal.SIGINT)  # It then clears away anything half written.
+            os.kill(helper, signal.SIGTERM)
             os.waitpid(helper, 0)
 
 
@@ -72,11 +74,15 @@ def _can_fork() -> bool:
 
 
 def _fill_store(config: ConfigDict, announce: Callable[[], None]) -> None:
+    # Only the command ends it, and it then clears away anything half written.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logging.disable()
-    # It keeps to one core, and leaves any GPU to the command.
-    os.environ.update(JAX_PLATFORMS="cpu", LOKY_MAX_CPU_COUNT="1")
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     threadpool_limits(1)
     study = open_training_study(config)
+    if len(study.dataset.rows) > _MOST_FILES:  # Some were volumes.
+        return
     partition, _ = reserve_conformal_rows(config, study, split_study(study, config).final)
     study.features(TextureExtractor(**config.texture))
     announce()

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from numpy.typing import ArrayLike
 
 from bt_jax.core.errors import UserError
-from bt_jax.core.process import is_kept_to_cpu
+from bt_jax.core.process import is_cpu_only
 from bt_jax.core.progress import progress
 from bt_jax.core.stopwatch import Stopwatch
 from bt_jax.core.store import Store, cache_folder, code_key, stage_key
@@ -81,9 +81,8 @@ class Study:
         """Every row's columns. A network trained for one split leaves NaN in the `unread` rows."""
         pixels = self.decoded.pixels[extractor.view]
         rows = np.arange(len(pixels))
-        if (
-            extractor.learns and extractor.has_map
-        ):  # Other tables serve every split, so are kept whole.
+        # Other tables serve every split, so are kept whole.
+        if extractor.learns and extractor.has_map:
             rows = np.setdiff1d(rows, unread)
 
         def build(folder: Path) -> None:
@@ -193,7 +192,7 @@ def reserve_conformal_rows(
 
 
 def _device() -> str:
-    if is_kept_to_cpu():
+    if is_cpu_only():
         return "cpu"
     from bt_jax.core import devices
 

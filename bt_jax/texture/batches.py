@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from bt_jax.core.errors import UserError
-from bt_jax.core.process import is_kept_to_cpu
+from bt_jax.core.process import is_cpu_only
 from bt_jax.core.progress import progress
 from bt_jax.core.threads import map_on_cores
 from bt_jax.texture.engines import Engine, in_numpy
@@ -74,7 +74,7 @@ def _plan(shape: tuple[int, ...], settings: Settings) -> tuple[Engine, int, int 
     is_habit = _pixels_seen[key] >= 2 * _PIXELS_WORTH_COMPILING and not is_few
     _pixels_seen[key] += n * height * width
     threads = 1 if is_few else None
-    if is_large or is_habit or not is_kept_to_cpu():
+    if is_large or is_habit or not is_cpu_only():
         from bt_jax.texture.compiling import compiled, default_device
 
         device = default_device()

@@ -1,5 +1,9 @@
 import gc
+import sys
 import threading
+import time
+import warnings
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -7,7 +11,7 @@ import xgboost  # noqa: F401 - it loads OpenMP.
 from threadpoolctl import threadpool_info
 
 from bt_jax.core.process import importing
-from bt_jax.core.threads import map_on_cores
+from bt_jax.core.threads import map_on_cores, stop_if_abandoned
 
 
 def library_threads():
@@ -36,6 +40,43 @@ def test_libraries_get_one_thread_until_the_end_even_if_that_is_an_error(threads
         list(map_on_cores(work, [1, 2, 0, 3], threads))
     assert inside == {1}
     assert library_threads() == before
+
+
+def test_overlapping_callers_leave_the_process_as_it_was():
+    before = library_threads(), list(warnings.filters)
+    first, second = (map_on_cores(warnings.simplefilter, ["ignore"] * 2, 2) for _ in range(2))
+    for step in (next, list):
+        step(first), step(second)
+    assert (library_threads(), warnings.filters) == before
+
+
+def test_a_long_piece_stops_once_nobody_waits_for_it():
+    started, finished = threading.Event(), []
+
+    def work(is_long):
+        if not is_long:
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        for _ in range(3000):
+            stop_if_abandoned()
+            time.sleep(0.01)
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(map_on_cores(work, [False, True], 2))
+    assert started.is_set()
+    assert not finished
+
+
+def test_what_a_caller_froze_stays_frozen(monkeypatch):
+    gc.freeze()
+    try:
+        with importing():
+            monkeypatch.setitem(sys.modules, "newly_imported", ModuleType("newly_imported"))
+        assert gc.get_freeze_count() > 10_000
+    finally:
+        gc.unfreeze()
 
 
 def test_collection_resumes_after_imports_that_fail():

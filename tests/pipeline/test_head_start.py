@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bt_jax.core.process import is_cpu_only
 from bt_jax.data.phantoms import write_phantoms
 from bt_jax.pipeline.config import load_config
 from bt_jax.pipeline.head_start import is_small_texture_job
@@ -13,7 +14,8 @@ from tests.commands import ROOT, run_in_new_process
 from tests.pipeline.settings import TEXTURE, metrics_of, train
 
 forks = pytest.mark.skipif(
-    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2 or not is_cpu_only(),
+    reason="needs Linux, two cores and no GPU",
 )
 
 
