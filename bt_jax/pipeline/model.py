@@ -101,10 +101,12 @@ class Model:
         """Explains each prediction. `method` is a kind of map: see docs/trust.md."""
         return [one for chunk in read_chunks(images) for one in self.explain_slices(chunk, method)]
 
-    def explain_slices(self, slices: list[Slice], method: str) -> Iterator[Explanation]:
+    def explain_slices(
+        self, slices: list[Slice], method: str, known: np.ndarray | None = None
+    ) -> Iterator[Explanation]:
         shapes, blank = [one.pixels.shape for one in slices], [one.blank for one in slices]
         pixels = self.in_views([one.pixels for one in slices])
-        return self.assess(pixels, shapes, blank, method=method, attribute=True)
+        return self.assess(pixels, shapes, blank, method=method, attribute=True, known=known)
 
     def poll(self, pixels: Pixels) -> Float[np.ndarray, "image voter class"]:
         """Each member's probabilities, and last the vote's, before calibration."""

@@ -65,7 +65,7 @@ class Scorecard:
                 self.explanations.compare_with_mask(i, one.heat)
                 if table is not None:
                     table[i] = one.features
-            self._add_examples(model, test, -(-_EXAMPLES // n_folds))
+            self._add_examples(model, test, table, -(-_EXAMPLES // n_folds))
         with self.study.stopwatch.stage("Testing the explanations") as lap:
             lap.device = devices.describe()
             diagnosed = [i for i in self._mix(test) if not self.predictions[i].doubt]
@@ -144,12 +144,15 @@ class Scorecard:
             "flagged": {doubt: sum(one.doubt == doubt for one in made) for doubt in DOUBTS},
         }
 
-    def _add_examples(self, model: Model, test: np.ndarray, quota: int) -> None:
+    def _add_examples(
+        self, model: Model, test: np.ndarray, table: np.ndarray | None, quota: int
+    ) -> None:
         rows = self.study.dataset.rows
         is_right = self.probabilities(test).argmax(1) == self.labels[test]
         chosen = [i for side in (test[is_right], test[~is_right]) for i in self._mix(side)[:quota]]
         slices = list(read_slices(rows[i] for i in chosen))
-        explanations = model.explain_slices(slices, DEFAULT_METHOD)
+        known = None if table is None else table[chosen]
+        explanations = model.explain_slices(slices, DEFAULT_METHOD, known)
         for i, picture, one in zip(chosen, slices, explanations, strict=True):
             example = Example(
                 name=Path(rows[i].path).name,
