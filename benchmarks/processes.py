@@ -16,7 +16,9 @@ COMMAND = ("-m", "bt_jax.main")
 
 class Finished(NamedTuple):
     seconds: float
-    gigabytes: float  # The most memory that it, or any one of its children, held.
+    # The most memory that it, or any one of its children, held. Linux counts from the benchmark's
+    # own, which other benchmarks in the same process will have raised.
+    gigabytes: float
     lines: list[tuple[float, str]]  # What it printed, and how many seconds after its start.
 
 
