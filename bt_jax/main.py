@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from bt_jax.core.errors import UserError
-from bt_jax.core.process import importing, prepare_process, with_stack_room
+from bt_jax.core.process import import_sklearn_alone, importing, prepare_process, with_stack_room
 
 _COMMANDS = {
     "train": "fit, test and report (the default)",
@@ -22,6 +22,7 @@ _COMMANDS = {
     "sweep": "search a config's settings on Ray Tune",
 }
 _CONFIGURED = ("train", "sweep")
+_NEED_SKLEARN_AT_ONCE = ("predict", "explain", "evaluate", "audit")
 
 
 class Parser(argparse.ArgumentParser):
@@ -104,6 +105,8 @@ def _dispatch(arguments: list[str]) -> None:
     flags = vars(_parser(command).parse_intermixed_args(arguments))
     prepare_process()
     with importing():
+        if command in _NEED_SKLEARN_AT_ONCE:
+            import_sklearn_alone()
         module = importlib.import_module(f"bt_jax.commands.{command}")
     module.run(**flags, **extra)
 

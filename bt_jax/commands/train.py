@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from bt_jax.core.process import importing
+from bt_jax.core.process import import_sklearn_alone, importing
 from bt_jax.pipeline.config import config_name, load_config
 
 
@@ -14,6 +14,7 @@ def run(config: str, overrides: dict[str, str], workdir: Path | None) -> None:
         from bt_jax.pipeline.head_start import head_start
     with head_start(settings) as wait_for_data:
         with importing():
+            import_sklearn_alone()
             from bt_jax.pipeline.checks import check_config
             from bt_jax.pipeline.run import read_metrics, train_and_evaluate
         check_config(settings)  # Now, because a bad setting could keep the data waiting.

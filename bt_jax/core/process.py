@@ -70,6 +70,16 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
+def import_sklearn_alone() -> None:
+    """scikit-learn would import pandas too, in 0.15 s, though commands give it only arrays."""
+    is_hidden = sys.modules.setdefault("pandas", None) is None  # type: ignore[arg-type]
+    try:
+        importlib.import_module("sklearn")
+    finally:
+        if is_hidden:
+            del sys.modules["pandas"]
+
+
 def with_stack_room(work: Callable[..., _Result], *arguments: Any) -> _Result:
     """`work(*arguments)`, in a frame so large that its block of memory holds all deeper frames.
 

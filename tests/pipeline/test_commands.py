@@ -2,6 +2,8 @@
 
 import csv
 import shutil
+import subprocess
+import sys
 
 import nibabel
 import numpy as np
@@ -25,6 +27,17 @@ def test_a_new_process_quietly_gives_the_runs_own_predictions(any_run, tmp_path)
     for row in expected:
         del row["label"]
     assert list(csv.DictReader(result.stdout.splitlines())) == expected
+
+
+def test_a_command_leaves_pandas_unloaded_but_usable(texture_run, tmp_path):
+    script = (
+        "import sys; from bt_jax.main import main; assert main(sys.argv[1:]) == 0;"
+        "print('pandas' in sys.modules); import pandas; print(pandas.Series([1, 2]).sum())"
+    )
+    image = read_csv(texture_run / "predictions.csv")[0]["path"]
+    flags = "predict", image, f"--workdir={texture_run}", f"--output={tmp_path / 'p.csv'}"
+    printed = subprocess.check_output([sys.executable, "-c", script, *flags], text=True)
+    assert printed.split()[-2:] == ["False", "3"]
 
 
 def test_one_slice_gets_one_answer_in_every_form(any_run, tmp_path):
