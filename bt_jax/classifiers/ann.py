@@ -1,12 +1,12 @@
 """Paper B's small dense network."""
 
-import importlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.base import clone
 
 from bt_jax.classifiers.base import Standardising
 from bt_jax.core import devices
@@ -34,14 +34,15 @@ class Ann(Standardising):
         self.batch_size = batch_size
         self.random_state = random_state
 
-    @staticmethod
-    def preload() -> None:
-        with importing():
-            importlib.import_module("bt_jax.classifiers.perceptron")
+    def rehearse(self, n_classes: int) -> None:
+        """The code serves any number of rows, and as many columns as a selector usually keeps."""
+        labels = np.arange(2 * n_classes) % n_classes
+        clone(self).set_params(epochs=1).fit(labels[:, None], labels)
 
     def fit(self, X: Any, y: Any) -> Self:
-        from bt_jax.classifiers.perceptron import Perceptron
-        from bt_jax.core.training import Recipe, train
+        with importing():
+            from bt_jax.classifiers.perceptron import Perceptron
+            from bt_jax.core.training import Recipe, train
 
         X, labels = self._check_training(X, y)
         spare = ((0, 0), (0, -X.shape[1] % _WIDTH_STEP))

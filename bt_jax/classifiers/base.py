@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass writes `fit` and `predict_proba`, on what the two checks return."""
 
-    @staticmethod
-    def preload() -> None:
-        """Imports what only `fit` needs. A caller with time to spare may do so beforehand."""
+    fits_alone = False  # If not, fits on a small table run on threads, side by side.
+
+    def rehearse(self, n_classes: int) -> None:
+        """Imports and compiles what `fit` will need, for a caller that has a core to spare."""
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)

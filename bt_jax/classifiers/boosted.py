@@ -54,10 +54,9 @@ class BoostedTrees(Classifier):
             "max_bin": 64 if len(self.columns_) <= 1000 else 16,
         }
         table = xgboost.QuantileDMatrix(self._read(X), labels, max_bin=settings["max_bin"])
-        booster = xgboost.train(settings, table, rounds)
-        self.device_ = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+        self.booster_ = xgboost.train(settings, table, rounds)
+        self.device_ = json.loads(self.booster_.save_config())["learner"]["generic_param"]["device"]
         # Rows to predict are in host memory, and this way every machine gives the same answer.
-        self.booster_ = booster.reset()
         self.booster_.set_param({"device": "cpu"})
         return self
 

@@ -10,6 +10,8 @@ from bt_jax.core.extras import require
 
 
 class CatBoost(Classifier):
+    fits_alone = True  # A fit swaps the process's logger and its handler of Ctrl-C.
+
     def __init__(
         self, n_estimators: int = 100, learning_rate: float = 0.1, random_state: int = 0
     ) -> None:

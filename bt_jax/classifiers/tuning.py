@@ -1,7 +1,8 @@
 """Grid search on given splits."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bt_jax.classifiers.boosted import BoostedTrees
 from bt_jax.core.progress import progress
-from bt_jax.core.threads import stop_if_abandoned
+from bt_jax.core.threads import map_on_cores
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -35,6 +36,8 @@ def search_grid(
     labels: np.ndarray,
     groups: np.ndarray | None,
     held_out: Sequence[np.ndarray],
+    *,
+    side_by_side: bool = False,
 ) -> Search:
     """Tries every point of the grid. Each mask in `held_out` is scored by a fit on the rest.
 
@@ -49,23 +52,34 @@ def search_grid(
         stages = [{"n_estimators": n} for n in sorted(set(grid["n_estimators"]))]
     points = ParameterGrid({name: values for name, values in grid.items() if name not in stages[0]})
     truth = np.concatenate([labels[mask] for mask in held_out])
+
+    def fit_and_answer(job: tuple[dict[str, Any], np.ndarray]) -> tuple[Any, np.ndarray]:
+        point, mask = job
+        model = fit_on(estimator, point | stages[-1], X, labels, groups, ~mask)
+        answers = np.zeros((len(stages), mask.sum(), n_classes))
+        for answer, stage in zip(answers, stages, strict=True):
+            answer[:, model.classes_] = model.predict_proba(X[mask], **stage)
+        return model, answers
+
     trials: list[Trial] = []
-    for point in progress(points, "Grid search", unit="point"):
-        answers = defaultdict(list)
-        for mask in held_out:
-            model = fit_on(estimator, point | stages[-1], X, labels, groups, ~mask)
-            for i, stage in enumerate(stages):
-                answer = np.zeros((mask.sum(), n_classes))
-                answer[:, model.classes_] = model.predict_proba(X[mask], **stage)
-                answers[i].append(answer)
-        for i, stage in enumerate(stages):
-            answer = np.concatenate(answers[i])
-            brier = np.square(answer - np.eye(n_classes)[truth]).sum(1).mean()
-            accuracy = np.mean(answer.argmax(1) == truth)
-            if all(brier < trial.brier for trial in trials):
-                best_answers, best_model = answer, model.shortened(**stage) if stage else model
-            trials.append(Trial(point | stage, accuracy=float(accuracy), brier=float(brier)))
+    jobs = list(itertools.product(points, held_out))
+    with closing(map_fits(fit_and_answer, jobs, side_by_side)) as fits:
+        for point in progress(points, "Grid search", unit="point"):
+            (*_, model), by_mask = zip(*itertools.islice(fits, len(held_out)), strict=True)
+            for stage, answer in zip(stages, np.concatenate(by_mask, axis=1), strict=True):
+                brier = np.square(answer - np.eye(n_classes)[truth]).sum(1).mean()
+                accuracy = np.mean(answer.argmax(1) == truth)
+                if all(brier < trial.brier for trial in trials):
+                    best_answers, best_model = answer, model.shortened(**stage) if stage else model
+                trials.append(Trial(point | stage, accuracy=float(accuracy), brier=float(brier)))
     return Search(sorted(trials, key=lambda trial: trial.brier), best_answers, best_model)
+
+
+def map_fits(
+    fit: Callable[[Any], Any], jobs: Sequence[Any], side_by_side: bool
+) -> Generator[Any, None, None]:
+    """Each fit takes one core or, one after another, as many as its library can use."""
+    yield from (map_on_cores if side_by_side and len(jobs) > 1 else map)(fit, jobs)
 
 
 def fit_on(
@@ -76,7 +90,6 @@ def fit_on(
     groups: np.ndarray | None,
     rows: np.ndarray,
 ) -> Any:
-    stop_if_abandoned()
     model = clone(estimator).set_params(**settings)
     if groups is not None and has_fit_parameter(model, "groups"):
         return model.fit(X[rows], labels[rows], groups=groups[rows])

@@ -9,9 +9,9 @@ from jaxtyping import Float
 from sklearn.base import BaseEstimator
 
 from bt_jax.classifiers.base import Classifier
-from bt_jax.classifiers.tuning import Grid, Trial, fit_on, search_grid
+from bt_jax.classifiers.tuning import Grid, Search, fit_on, map_fits, search_grid
+from bt_jax.core import devices
 from bt_jax.core.dealing import grouped_folds
-from bt_jax.core.threads import map_on_cores
 
 _CELLS_FOR_ONE_CORE, _COLUMNS_FOR_ONE_CORE = 2**19, 1024  # Within both, more cores add little.
 
@@ -69,21 +69,30 @@ class WeightedVote(Classifier):
         if not masks:
             raise ValueError("Cannot cross-validate: every fold leaves 1 class to learn from.")
 
-        def tune(member: Member) -> tuple[Member, list[Trial], np.ndarray]:
-            table = member.reads(X)
-            trials, answer, fitted = search_grid(
-                member.estimator, member.grid, table, labels, groups, masks
-            )
-            if held_out is None:
-                every_row = np.ones(len(X), bool)
-                best = trials[0].settings
-                fitted = fit_on(member.estimator, best, table, labels, groups, every_row)
-            return Member(member.name, fitted, columns=member.columns), trials, answer
-
         widest = max(len(member.numbers(X.shape[1])) for member in self.members)
         is_small = widest <= min(_CELLS_FOR_ONE_CORE / len(X), _COLUMNS_FOR_ONE_CORE)
-        tuned = (map_on_cores if is_small and len(self.members) > 1 else map)(tune, self.members)
-        self.members_, self.trials_, answers = map(list, zip(*tuned, strict=True))
+
+        def may_share_cores(member: Member) -> bool:
+            fits_alone = getattr(member.estimator, "fits_alone", False)
+            return is_small and not fits_alone and devices.platform() == "cpu"
+
+        def search(member: Member) -> Search:
+            rows, side_by_side = (member.reads(X), labels, groups, masks), may_share_cores(member)
+            return search_grid(member.estimator, member.grid, *rows, side_by_side=side_by_side)
+
+        def fit_best(number: int) -> Any:
+            member, best = self.members[number], self.trials_[number][0].settings
+            rows = member.reads(X), labels, groups, np.ones(len(X), bool)
+            return fit_on(member.estimator, best, *rows)
+
+        self.trials_, answers, fitted = map(list, zip(*map(search, self.members), strict=True))
+        if held_out is None:
+            side_by_side = all(map(may_share_cores, self.members))
+            fitted = list(map_fits(fit_best, range(len(self.members)), side_by_side))
+        self.members_ = [
+            Member(member.name, estimator, columns=member.columns)
+            for member, estimator in zip(self.members, fitted, strict=True)
+        ]
         accuracies = np.array([trials[0].accuracy for trials in self.trials_]) + 1e-12
         self.weights_ = accuracies / accuracies.sum()
         self.held_out_rows_ = np.concatenate([np.flatnonzero(mask) for mask in masks])

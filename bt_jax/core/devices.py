@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 BATCH_AXIS = "batch"
 MOST_CPU_DEVICES = 16  # Beyond this, a batch of 32 leaves each too little to do.
 _LARGE_ARRAY = 1 << 20
+_LOWERED = "/jax/core/compile/jaxpr_to_mlir_module_duration"
 
 _most_devices: contextvars.ContextVar[int | None] = contextvars.ContextVar("devices", default=None)
 
@@ -101,6 +102,25 @@ def jit(
             tuning["xla_cpu_copy_insertion_use_region_analysis"] = True
         options["compiler_options"] = tuning
     return jax.jit(function, **options)
+
+
+@contextlib.contextmanager
+def when_xla_compiles(start: Callable[[], object]) -> Iterator[None]:
+    """Calls `start` as XLA first begins to compile in this block, if it does.
+
+    XLA leaves the interpreter free. Work begun any sooner would hold up the tracing before it.
+    """
+    waiting = [start]
+
+    def listen(event: str, duration_secs: float, **details: Any) -> None:
+        if event == _LOWERED and waiting:
+            waiting.pop()()
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def count_values(tree: Any) -> int:

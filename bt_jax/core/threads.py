@@ -5,7 +5,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
@@ -16,8 +16,6 @@ from bt_jax.core.process import with_stack_room
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-_worker = threading.local()
 
 
 def map_on_cores(
@@ -31,28 +29,13 @@ def map_on_cores(
     libraries = _loaded_libraries(len(sys.modules))
     openmp = libraries.select(user_api="openmp")  # It has a limit for each thread.
     threads = min(threads or joblib.cpu_count(), len(items))
-    abandoned = threading.Event()
-
-    def start_worker() -> None:
-        _worker.abandoned = abandoned
-        openmp.limit(limits=1)
-
     with _PROCESS_SETTINGS.held(libraries):
         if threads <= 1:
             with openmp.limit(limits=1):
                 yield from map(work, items)
             return
-        with ThreadPoolExecutor(threads, initializer=start_worker) as pool:
-            try:
-                yield from pool.map(functools.partial(with_stack_room, work), items)
-            finally:
-                abandoned.set()
-
-
-def stop_if_abandoned() -> None:
-    """A long piece calls this now and then, so that Ctrl-C need not wait for its end."""
-    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
-        raise CancelledError
+        with ThreadPoolExecutor(threads, initializer=lambda: openmp.limit(limits=1)) as pool:
+            yield from pool.map(functools.partial(with_stack_room, work), items)
 
 
 class _ProcessSettings:

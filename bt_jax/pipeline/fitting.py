@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ml_collections import ConfigDict
 
 from bt_jax.classifiers.catalogue import CLASSIFIERS
 from bt_jax.classifiers.vote import WeightedVote
+from bt_jax.core.devices import when_xla_compiles
 from bt_jax.core.errors import UserError
 from bt_jax.core.process import with_stack_room
 from bt_jax.evaluation.calibration import fit_temperature, temper
@@ -41,10 +43,8 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     training = replace(training, partition=partition)
     labels, groups = study.dataset.labels, study.groups.group
     rows = seen = partition.seen
-    meanwhile = ThreadPoolExecutor(1)  # XLA's compiler leaves the interpreter free.
+    meanwhile = ThreadPoolExecutor(2)
     familiarity = meanwhile.submit(lambda: Familiarity.fit(study.familiar_examples(seen)))
-    for kind in member_kinds(config):
-        meanwhile.submit(with_stack_room, CLASSIFIERS[kind].preload)
     extractors = [extractor_kind(k).fit(config, training) for k in names_in(config.extractors)]
     names = [name for extractor in extractors for name in extractor.names]
     learned = any(extractor.learns for extractor in extractors)
@@ -65,7 +65,9 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
     kept = list(range(len(names)))
     if config.selection.name != "none":
         keys = [extractor.key for extractor in extractors]
-        record["selection"] = select(config, study, table, names, choosing, keys)
+        rehearse = partial(_rehearse, config, len(study.dataset.classes))
+        with when_xla_compiles(lambda: meanwhile.submit(with_stack_room, rehearse)):
+            record["selection"] = select(config, study, table, names, choosing, keys)
         kept = record["selection"].pop("columns")
 
     with study.stopwatch.stage("Classifier") as lap:
@@ -113,3 +115,9 @@ def fit(config: ConfigDict, training: Training, *, only_to_score: bool = False) 
         trust=trust,
     )
     return Fit(model, table, record)
+
+
+def _rehearse(config: ConfigDict, n_classes: int) -> None:
+    for kind in member_kinds(config):
+        first_point = {name: values[0] for name, values in config.grids[kind].items()}
+        CLASSIFIERS[kind]().set_params(**first_point).rehearse(n_classes)

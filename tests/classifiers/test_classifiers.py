@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -31,6 +32,7 @@ from bt_jax.classifiers.trees import DecisionTree, RandomForest
 from bt_jax.classifiers.tuning import search_grid
 from bt_jax.classifiers.vote import Member, WeightedVote
 from bt_jax.core.dealing import grouped_folds
+from bt_jax.core.devices import when_xla_compiles
 
 X, Y = make_classification(240, 6, n_informative=4, n_classes=3, class_sep=1.5, random_state=0)
 GROUPS = np.arange(240) // 4
@@ -117,6 +119,42 @@ def test_the_best_point_is_kept_from_the_search_and_equals_a_fresh_fit(monkeypat
     assert (len(fits), kept.get_params()) == (1, fresh.get_params())
     np.testing.assert_array_equal(kept.predict_proba(X), fresh.predict_proba(X))
     np.testing.assert_array_equal(kept.shap_values(X, Y), fresh.shap_values(X, Y))
+
+
+def test_fits_side_by_side_give_the_search_of_one_after_another():
+    grid = {"n_estimators": (3, 20), "max_depth": (1, 3)}
+    folds = np.arange(3)[:, None] == GROUPS % 3
+    serial, parallel = (
+        search_grid(BoostedTrees(), grid, X, Y, GROUPS, folds, side_by_side=choice)
+        for choice in (False, True)
+    )
+    assert parallel.trials == serial.trials
+    np.testing.assert_array_equal(parallel.answers, serial.answers)
+    np.testing.assert_array_equal(parallel.model.predict_proba(X), serial.model.predict_proba(X))
+
+
+def test_a_member_that_fits_alone_stays_on_the_callers_thread():
+    threads = set()
+
+    class Solitary(NaiveBayes):
+        fits_alone = True
+
+        def fit(self, X, y):
+            threads.add(threading.current_thread())
+            return super().fit(X, y)
+
+    WeightedVote([Member("solitary", Solitary()), Member("nb", NaiveBayes())]).fit(X, Y)
+    assert threads == {threading.current_thread()}
+
+
+def test_after_a_rehearsal_the_ann_has_nothing_to_compile():
+    ann, compiled = Ann(hidden=(7, 5), epochs=2), []
+    with when_xla_compiles(lambda: compiled.append("rehearsal")):
+        ann.rehearse(n_classes=3)
+    assert not hasattr(ann, "classes_")
+    with when_xla_compiles(lambda: compiled.append("fit")):
+        ann.fit(X, Y)
+    assert compiled == ["rehearsal"]
 
 
 def test_held_out_answers_are_the_votes_out_of_fold():

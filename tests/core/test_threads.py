@@ -3,6 +3,7 @@ import sys
 import threading
 import time
 import warnings
+from contextlib import closing
 from types import ModuleType
 
 import numpy as np
@@ -11,7 +12,7 @@ import xgboost  # noqa: F401 - it loads OpenMP.
 from threadpoolctl import threadpool_info
 
 from bt_jax.core.process import importing
-from bt_jax.core.threads import map_on_cores, stop_if_abandoned
+from bt_jax.core.threads import map_on_cores
 
 
 def library_threads():
@@ -50,23 +51,16 @@ def test_overlapping_callers_leave_the_process_as_it_was():
     assert (library_threads(), warnings.filters) == before
 
 
-def test_a_long_piece_stops_once_nobody_waits_for_it():
-    started, finished = threading.Event(), []
+def test_waiting_pieces_are_dropped_once_nobody_wants_them():
+    begun = []
 
-    def work(is_long):
-        if not is_long:
-            started.wait(30)
-            raise KeyboardInterrupt
-        started.set()
-        for _ in range(3000):
-            stop_if_abandoned()
-            time.sleep(0.01)
-        finished.append(True)
+    def work(number):
+        begun.append(number)
+        time.sleep(0.01)
 
-    with pytest.raises(KeyboardInterrupt):
-        list(map_on_cores(work, [False, True], 2))
-    assert started.is_set()
-    assert not finished
+    with closing(map_on_cores(work, range(3000), 2)) as results:
+        next(results)
+    assert len(begun) < 3000
 
 
 def test_what_a_caller_froze_stays_frozen(monkeypatch):
