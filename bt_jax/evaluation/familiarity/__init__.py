@@ -50,7 +50,6 @@ class Familiarity:
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:
-        from sklearn.model_selection import PredefinedSplit, cross_val_predict
         from sklearn.svm import SVC
 
         known = np.asarray(examples.layouts)
@@ -61,15 +60,13 @@ class Familiarity:
         folds = np.arange(len(table))
         if examples.groups.any():
             folds[: len(known)] = examples.groups
-        machine = SVC(C=3, gamma="auto")
-        margins = cross_val_predict(
-            machine,
-            table,
-            is_decoy,
-            cv=PredefinedSplit(folds % _N_FOLDS),
-            method="decision_function",
-        )
-        boundary = max(_LEANING, np.quantile(margins[: len(known) - _N_VARIED], 1 - _FALSE_ALARMS))
+        folds %= _N_FOLDS
+        n_plain = len(known) - _N_VARIED
+        machine, margins = SVC(C=3, gamma="auto"), []
+        for fold in np.unique(folds[:n_plain]):
+            machine.fit(table[folds != fold], is_decoy[folds != fold])
+            margins.extend(machine.decision_function(table[:n_plain][folds[:n_plain] == fold]))
+        boundary = max(_LEANING, np.quantile(margins, 1 - _FALSE_ALARMS))
         machine.fit(table, is_decoy)
         threshold = float(boundary - machine.intercept_[0])
         return cls(mean, scale, machine.support_vectors_, machine.dual_coef_[0], threshold)
