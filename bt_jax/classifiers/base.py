@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass writes `fit` and `predict_proba`, on what the two checks return."""
 
-    fits_alone = False  # If not, fits on a small table run on threads, side by side.
+    fits_alone = False  # True keeps its fits from running on threads beside others.
 
     def rehearse(self, n_classes: int) -> None:
         """Imports and compiles what `fit` will need, for a caller that has a core to spare."""

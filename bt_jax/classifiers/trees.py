@@ -46,6 +46,8 @@ class DecisionTree(_Trees):
 
 
 class RandomForest(_Trees):
+    fits_alone = True  # Its trees fill every core.
+
     def __init__(
         self, n_estimators: int = 100, min_samples_leaf: int = 1, random_state: int = 0
     ) -> None:

@@ -53,16 +53,17 @@ def search_grid(
     points = ParameterGrid({name: values for name, values in grid.items() if name not in stages[0]})
     truth = np.concatenate([labels[mask] for mask in held_out])
 
-    def fit_and_answer(job: tuple[dict[str, Any], np.ndarray]) -> tuple[Any, np.ndarray]:
-        point, mask = job
+    def fit_and_answer(job: tuple[dict[str, Any], int]) -> tuple[Any, np.ndarray]:
+        point, number = job
+        mask = held_out[number]
         model = fit_on(estimator, point | stages[-1], X, labels, groups, ~mask)
         answers = np.zeros((len(stages), mask.sum(), n_classes))
         for answer, stage in zip(answers, stages, strict=True):
             answer[:, model.classes_] = model.predict_proba(X[mask], **stage)
-        return model, answers
+        return model if number == len(held_out) - 1 else None, answers  # A model can be large.
 
     trials: list[Trial] = []
-    jobs = list(itertools.product(points, held_out))
+    jobs = list(itertools.product(points, range(len(held_out))))
     with closing(map_fits(fit_and_answer, jobs, side_by_side)) as fits:
         for point in progress(points, "Grid search", unit="point"):
             (*_, model), by_mask = zip(*itertools.islice(fits, len(held_out)), strict=True)

@@ -78,7 +78,8 @@ class WeightedVote(Classifier):
 
         def search(member: Member) -> Search:
             rows, side_by_side = (member.reads(X), labels, groups, masks), may_share_cores(member)
-            return search_grid(member.estimator, member.grid, *rows, side_by_side=side_by_side)
+            found = search_grid(member.estimator, member.grid, *rows, side_by_side=side_by_side)
+            return found._replace(model=None) if held_out is None else found
 
         def fit_best(number: int) -> Any:
             member, best = self.members[number], self.trials_[number][0].settings

@@ -2,6 +2,7 @@ import itertools
 import json
 import math
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -133,18 +134,37 @@ def test_fits_side_by_side_give_the_search_of_one_after_another():
     np.testing.assert_array_equal(parallel.model.predict_proba(X), serial.model.predict_proba(X))
 
 
-def test_a_member_that_fits_alone_stays_on_the_callers_thread():
-    threads = set()
+@pytest.mark.parametrize("alone", [False, True])
+def test_small_fits_leave_the_callers_thread_unless_they_fit_alone(alone, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("bt_jax.core.devices.platform", lambda: "cpu")
+    on_callers = set()
 
-    class Solitary(NaiveBayes):
-        fits_alone = True
+    class Watched(NaiveBayes):
+        fits_alone = alone
 
         def fit(self, X, y):
-            threads.add(threading.current_thread())
+            on_callers.add(threading.current_thread() is caller)
             return super().fit(X, y)
 
-    WeightedVote([Member("solitary", Solitary()), Member("nb", NaiveBayes())]).fit(X, Y)
-    assert threads == {threading.current_thread()}
+    caller = threading.current_thread()
+    WeightedVote([Member("watched", Watched()), Member("nb", NaiveBayes())]).fit(X, Y)
+    assert on_callers == {alone}
+
+
+def test_a_search_holds_no_model_for_each_fold():
+    alive, counts = weakref.WeakSet(), []
+
+    class Counted(NaiveBayes):
+        def fit(self, X, y):
+            alive.add(self)
+            counts.append(len(alive))
+            return super().fit(X, y)
+
+    folds = np.arange(10)[:, None] == GROUPS % 10
+    search_grid(Counted(), {"var_smoothing": (1e-9, 0.1, 1)}, X, Y, None, folds)
+    assert len(counts) == 30
+    assert max(counts) <= 3  # The best, the last point's, and the one being fitted.
 
 
 def test_after_a_rehearsal_the_ann_has_nothing_to_compile():

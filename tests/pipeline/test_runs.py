@@ -1,6 +1,7 @@
 """What a run folder holds, and that its figures are honest."""
 
 import json
+import queue
 import shutil
 from collections import defaultdict
 
@@ -10,6 +11,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score
 
 import bt_jax
+from bt_jax.classifiers.ann import Ann
 from bt_jax.core.tables import write_csv
 from bt_jax.data.phantoms import CLASSES
 from bt_jax.data.sources import load_dataset
@@ -208,3 +210,14 @@ def test_the_selector_sees_a_sample_of_many_rows_with_every_class(manifest, tmp_
     train(TEXTURE, manifest, tmp_path, *flags, "--config.classifier.members=naive_bayes")
     (labels,) = seen
     assert 100 <= len(labels) <= 104 and np.bincount(labels).min() >= 20
+
+
+def test_the_ann_rehearses_with_its_grid_while_the_search_compiles(manifest, tmp_path, monkeypatch):
+    rehearsed, rehearse = queue.Queue(), Ann.rehearse
+    monkeypatch.setattr(
+        Ann, "rehearse", lambda ann, n: rehearse(ann, n) or rehearsed.put((ann.batch_size, n))
+    )
+    # No other test has compiled a search of 7 wolves.
+    flags = "classifier.members=ann", "grids.ann.batch_size=16", "selection.n_wolves=7"
+    train(TEXTURE, manifest, tmp_path / "run", *(f"--config.{flag}" for flag in flags))
+    assert rehearsed.get(timeout=60) == (16, len(CLASSES))
