@@ -22,8 +22,8 @@ def gpu_run(request, tmp_path_factory):
     pytest.importorskip("ml_collections")
     pytest.importorskip("xgboost")
     workdir = tmp_path_factory.mktemp(request.param, numbered=False)
-    flags = [f"--config={request.param}", "--config.train.feed=device", f"--workdir={workdir}"]
-    result = run_in_new_process(*flags)
+    flags = [f"--config=configs/{request.param}.py", "--config.train.feed=device"]
+    result = run_in_new_process(*flags, f"--workdir={workdir}")
     assert result.returncode == 0, result.stderr
     print(result.stderr, result.stdout)
     return workdir
