@@ -58,6 +58,7 @@ class Ann(Standardising):
         feed = Feed(count_steps(len(X), self.batch_size), epoch)
         with devices.on_one_device():
             train(network, feed, Recipe(self.epochs, self.learning_rate), self.random_state)
+        self.device_ = devices.platform()
         self.kernels_, self.biases_ = network.weights()
         self.kernels_[0] = self.kernels_[0][: X.shape[1]]
         return self

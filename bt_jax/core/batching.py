@@ -18,8 +18,9 @@ def batches(rows: np.ndarray, batch_size: int) -> Iterator[jax.Array]:
     """Batches spread over the devices, the last padded with zeros."""
     batch_size = devices.padded_size(batch_size)
     for start in range(0, len(rows), batch_size):
-        batch = np.zeros((batch_size, *rows.shape[1:]), rows.dtype)
-        batch[: len(rows) - start] = rows[start : start + batch_size]
+        batch = rows[start : start + batch_size]
+        if spare := batch_size - len(batch):
+            batch = np.concatenate([batch, np.zeros((spare, *rows.shape[1:]), rows.dtype)])
         yield jax.device_put(batch, devices.sharded(0))
 
 

@@ -75,10 +75,8 @@ def _find(name: str) -> Path:
     folders = (package and package.submodule_search_locations) or []
     packaged = {file.stem: file for folder in folders for file in Path(folder).glob("[!_]*.py")}
     if name not in packaged:
-        raise UserError(
-            f"--config={name}: there is no such file. Give a path, or one of "
-            f"{', '.join(sorted(packaged))}."
-        )
+        names = f", or one of {', '.join(sorted(packaged))}" if packaged else ""  # If installed.
+        raise UserError(f"--config={name}: there is no such file. Give a path{names}.")
     return packaged[name]
 
 

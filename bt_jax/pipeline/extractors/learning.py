@@ -153,10 +153,12 @@ def _train(lesson: Lesson, config: "ConfigDict", training: "Training", curve: Cu
 
     def report(history: History) -> None:
         last, to_go = history[-1], config.train.epochs - len(history)
+        # The first epoch compiles, which on a GPU takes a hundred times as long as it runs.
+        forecast = f", about {to_go * last['seconds']:,.0f} s to go" if len(history) > 1 else ""
         log.info(
             f"Epoch {len(history)}/{config.train.epochs}: loss {last['loss']:.3f}, validation "
             f"accuracy {last['validation_accuracy']:.1%}, {len(rows.train) / last['seconds']:,.0f} "
-            f"images/s, about {to_go * last['seconds']:,.0f} s to go"
+            f"images/s{forecast}"
         )
         announce(curve._replace(history=history))
 
