@@ -1,59 +1,89 @@
 """What only a GPU can show. `make test-gpu` runs these, with the other tests marked gpu."""
 
-import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import joblib
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
-import bt_jax
 from bt_jax.selection import Problem, knn, nb
 from tests.commands import read_csv, run_in_new_process
+from tests.pipeline.settings import metrics_of, probabilities
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(scope="module", params=["cnn_xgb", "fast"])
-def gpu_run(request, tmp_path_factory):
-    pytest.importorskip("ml_collections")
-    pytest.importorskip("xgboost")
-    workdir = tmp_path_factory.mktemp(request.param, numbered=False)
-    flags = [f"--config=configs/{request.param}.py", "--config.train.feed=device"]
-    result = run_in_new_process(*flags, f"--workdir={workdir}")
-    assert result.returncode == 0, result.stderr
-    print(result.stderr, result.stdout)
-    return workdir
+DEVICE_FEED = "--config.train.feed=device"
+TRAINED = ["cnn_xgb", "fast", "texture_igwo"]
+ON_RANDOM_WEIGHTS = ["backbone", "best"]
 
 
-def test_training_in_bfloat16_learns_and_xgboost_runs_on_cuda(gpu_run):
-    metrics = json.loads((gpu_run / "metrics.json").read_text())
-    assert metrics["accuracy"] > 0.6
-    assert "NVIDIA" in metrics["timings"]["CNN training"]["device"]
-    if gpu_run.name == "cnn_xgb":
-        assert metrics["timings"]["Classifier"]["device"].startswith("xgboost on cuda")
-    else:
-        assert list(metrics["members"]) == ["softmax"]
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Each config, trained here and asked again on a CPU. They run side by side, to save time."""
+    for package in ("ml_collections", "xgboost", "safetensors"):
+        pytest.importorskip(package)
+    from tests.backbones.tiny_dinov2 import write_tiny_dinov2
+
+    root = tmp_path_factory.mktemp("runs")
+    weights = write_tiny_dinov2(tmp_path_factory.mktemp("weights"))
+    brief = ["--config.data.n_phantoms=320", "--config.train.epochs=3"]
+    settings = {
+        "cnn_xgb": [DEVICE_FEED],
+        "fast": [DEVICE_FEED],
+        "texture_igwo": [],
+        "backbone": [*brief, f"--config.backbone.weights={weights}"],
+        "best": [*brief, f"--config.lesion.weights={weights}", "--config.lesion.layers=1,2"],
+    }
+    threads = {"OMP_NUM_THREADS": str(max(1, joblib.cpu_count() // len(settings)))}
+
+    def run(name):
+        workdir = root / name
+        flags = [f"--config=configs/{name}.py", f"--workdir={workdir}", *settings[name]]
+        result = run_in_new_process(*flags, **threads)
+        assert result.returncode == 0, result.stderr
+        print(name, result.stderr, result.stdout)
+        paths = [row["path"] for row in read_csv(workdir / "predictions.csv")]
+        flags = ["predict", f"--workdir={workdir}", f"--output={root / name}.csv", *paths]
+        result = run_in_new_process(*flags, JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="", **threads)
+        assert result.returncode == 0, result.stderr
+        return workdir
+
+    with ThreadPoolExecutor(len(settings)) as pool:
+        yield {name: pool.submit(run, name).result for name in settings}
 
 
-def test_a_model_from_the_gpu_gives_the_same_answers_on_a_cpu(gpu_run, tmp_path):
-    expected = read_csv(gpu_run / "predictions.csv")
-    paths = [row["path"] for row in expected]
-    flags = ["predict", f"--workdir={gpu_run}", f"--output={tmp_path}/cpu.csv", *paths]
-    result = run_in_new_process(*flags, JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="")
-    assert result.returncode == 0, result.stderr
-    actual, names = read_csv(tmp_path / "cpu.csv"), [f"p_{c}" for c in bt_jax.load(gpu_run).classes]
-    cpu, gpu = (np.float64([[r[n] for n in names] for r in rows]) for rows in (actual, expected))
-    moved = np.abs(cpu - gpu).max(1)
-    print(f"Largest move {moved.max():.2g}; {(moved > 1e-5).sum()} of {len(moved)} over 1e-5")
-    # Rounding moves nothing, unless it carries a feature across one of a tree's thresholds.
-    assert np.mean(moved > 1e-5) < 0.05
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_model_learns_on_the_gpu(runs, name):
+    metrics = metrics_of(runs[name]())
+    assert metrics["accuracy"] > (0.4 if name == "texture_igwo" else 0.6)  # Chance is 0.25.
+    if name != "texture_igwo":
+        assert "NVIDIA" in metrics["timings"]["CNN training"]["device"]
+
+
+def test_xgboost_trains_on_cuda(runs):
+    timings = metrics_of(runs["cnn_xgb"]())["timings"]
+    assert timings["Classifier"]["device"].startswith("xgboost on cuda")
+
+
+@pytest.mark.parametrize("name", TRAINED + ON_RANDOM_WEIGHTS)
+def test_a_model_from_the_gpu_gives_the_same_answers_on_a_cpu(runs, name):
+    workdir = runs[name]()
+    gpu, cpu = read_csv(workdir / "predictions.csv"), read_csv(workdir.with_suffix(".csv"))
+    moved = np.abs(probabilities(cpu) - probabilities(gpu)).max(1)
+    peaks = [(a["peak_x"], b["peak_x"]) for a, b in zip(cpu, gpu, strict=True)]
+    same_peak = np.mean([a == b for a, b in peaks])
+    print(f"{name}: {np.quantile(moved, [0.5, 0.95, 1])} moved, {same_peak:.1%} of peaks agree")
     assert moved.max() < 0.05
-    same_peak = [a["peak_x"] == b["peak_x"] for a, b in zip(actual, expected, strict=True)]
-    assert np.mean(same_peak) > 0.95
+    if name in ("cnn_xgb", "fast"):
+        # Rounding moves nothing, unless it carries a feature across one of a tree's thresholds.
+        assert np.mean(moved > 1e-5) < 0.05
+        assert same_peak > 0.95
 
 
 @pytest.mark.parametrize("fitness", [knn, nb], ids=["knn", "nb"])

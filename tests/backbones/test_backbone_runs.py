@@ -1,11 +1,9 @@
-import json
 import shutil
 import sys
 
 import jax
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 import bt_jax
 from bt_jax.data.phantoms import write_phantoms
@@ -15,11 +13,11 @@ from bt_jax.nets.backbones.reader import Reader
 from bt_jax.pipeline.config import load_config
 from bt_jax.pipeline.extractors.backbone import BackboneExtractor
 from bt_jax.pipeline.study import Training, open_training_study, split_study
+from tests.backbones.tiny_dinov2 import WIDTH, write_tiny_dinov2
 from tests.commands import read_csv
 from tests.pipeline.settings import metrics_of, probabilities, train
 
 CONFIG = "configs/backbone.py"
-WIDTH = 16
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -37,27 +35,7 @@ def manifest(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
-    """A tiny DINOv2, as transformers saves one."""
-    shapes = {
-        "embeddings.cls_token": (1, 1, WIDTH),
-        "embeddings.position_embeddings": (1, 10, WIDTH),
-    }
-    layers = {"embeddings.patch_embeddings.projection": (WIDTH, 3, 14, 14), "layernorm": (WIDTH,)}
-    for block in ("encoder.layer.0", "encoder.layer.1"):
-        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
-            layers[f"{block}.attention.{name}"] = (WIDTH, WIDTH)
-        layers[f"{block}.mlp.fc1"] = (4 * WIDTH, WIDTH)
-        layers[f"{block}.mlp.fc2"] = (WIDTH, 4 * WIDTH)
-        for i in (1, 2):
-            layers[f"{block}.norm{i}"] = shapes[f"{block}.layer_scale{i}.lambda1"] = (WIDTH,)
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    folder, rng = tmp_path_factory.mktemp("private_weights"), np.random.default_rng(0)
-    arrays = {name: 0.3 * rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-    save_file(arrays, folder / "model.safetensors")
-    config = {"hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 2}
-    (folder / "config.json").write_text(json.dumps({"model_type": "dinov2", **config}))
-    return folder
+    return write_tiny_dinov2(tmp_path_factory.mktemp("private_weights"))
 
 
 def settings(weights):
