@@ -45,11 +45,7 @@ class Raster:
         """Adds the gaps, and rows above and below so that any neighbour within `gap` exists."""
         margins = ((0, 0), (self.gap + 1, self.gap + 1), (0, self.gap))
         flat = library(images).pad(images, margins, constant_values=fill).reshape(len(images), -1).T
-        if isinstance(flat, np.ndarray):
-            return flat
-        from jax import lax
-
-        return lax.optimization_barrier(flat)  # Transpose once, not again for each neighbour.
+        return stored(flat)  # Transpose once, not again for each neighbour.
 
     def neighbour(
         self, flat: Num[Array, "padded n"], down: int = 0, right: int = 0
@@ -63,6 +59,20 @@ class Raster:
         table = np.full((self.height, self.stride), fill, np.int32)
         table[:, : self.width] = values
         return table.reshape(-1, 1)
+
+
+def stored(array: Array) -> Array:
+    """Keeps a GPU from working `array` out anew in each loop that reads it."""
+    if isinstance(array, np.ndarray):
+        return array
+    from jax import lax
+
+    return lax.optimization_barrier(array)
+
+
+def magnitude(values: Int[Array, "*pixel"]) -> Float[Array, "*pixel"]:
+    """In floats, because CUDA 13.0's assembler can turn an integer's `abs(x)` into `x`."""
+    return abs(values.astype(np.float32))
 
 
 def histogram(
@@ -104,6 +114,6 @@ def orientation_bin(
     `edges` are the angles under 90°, and their mirror images complete the set. Comparing slopes is
     cheaper than an arctangent, and on 8-bit images' gradients it never rounds into the wrong bin.
     """
-    rise, run = abs(down).astype(np.float32), abs(right).astype(np.float32)
+    rise, run = magnitude(down), magnitude(right)
     passed = sum((rise > float(slope) * run).astype(np.int8) for slope in np.tan(edges))
     return (passed + (down * right < 0) * (2 * len(edges) - 2 * passed)).astype(np.int32)

@@ -8,7 +8,15 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from bt_jax.core.arrays import Array, library
-from bt_jax.texture.pixels import Raster, Settings, histogram, membership, orientation_bin
+from bt_jax.texture.pixels import (
+    Raster,
+    Settings,
+    histogram,
+    magnitude,
+    membership,
+    orientation_bin,
+    stored,
+)
 
 SCALES = 5  # Windows of 2, 4, …, 32 pixels.
 DIRECTIONS = 16
@@ -77,13 +85,13 @@ def _best_sizes(images: UInt8[Array, "n h w"]) -> Float[Array, "n h wider"]:
     stride = width + 2 * margin
     rows = np.clip(np.arange(-margin, height + margin + 1), 0, height - 1)  # Faster than `pad`.
     padded = xp.pad(images[:, rows], ((0, 0), (0, 0), (margin, margin)), mode="edge")
-    sums = padded.reshape(n, -1).astype(np.int32)
-    best = xp.zeros((n, height * stride), np.int32)
+    sums = stored(padded.reshape(n, -1)).astype(np.float32)  # All stay whole, and under 2²⁴.
+    best = xp.zeros((n, height * stride), np.float32)
     for scale in range(1, SCALES + 1):
         size, half = 2**scale, 2 ** (scale - 1)
         # Each place gets the sum of the window whose top left corner it is.
         sums = sums[:, : -half * stride] + sums[:, half * stride :]
-        sums = sums[:, :-half] + sums[:, half:]
+        sums = stored(sums[:, :-half] + sums[:, half:])
         left, right, above, below = (
             sums[:, (margin + top) * stride + margin + side :][:, : height * stride]
             for top, side in ((-half, -size), (-half, 0), (-size, -half), (0, -half))
@@ -91,7 +99,7 @@ def _best_sizes(images: UInt8[Array, "n h w"]) -> Float[Array, "n h wider"]:
         difference = xp.maximum(abs(right - left), abs(below - above))
         # In whole numbers, with the scale in the last bits, a tie goes to the larger window.
         best = xp.maximum(best, difference * (4 ** (SCALES - scale) * 8) + scale)
-    return (1 << (best & 7)).astype(np.float32).reshape(n, height, stride)
+    return (1 << (best.astype(np.int32) & 7)).astype(np.float32).reshape(n, height, stride)
 
 
 def _directions(images: UInt8[Array, "n h w"], raster: Raster) -> UInt8[Array, "padded n"]:
@@ -106,7 +114,8 @@ def _directions(images: UInt8[Array, "n h w"], raster: Raster) -> UInt8[Array, "
     edges = (np.arange(DIRECTIONS // 2) + 0.5) * np.pi / DIRECTIONS
     bins = orientation_bin(down, right, edges) & (DIRECTIONS - 1)
     inside = np.pad(np.ones((raster.height - 2, raster.width - 2)), ((extra + 1,) * 2, (1, 1)))
-    is_edge = (abs(down) + abs(right)) * tall.table(inside, 0) >= 2 * EDGE_THRESHOLD
+    is_steep = magnitude(down) + magnitude(right) >= 2 * EDGE_THRESHOLD
+    is_edge = is_steep * tall.table(inside, 0)
     return (_NO_EDGE + is_edge * (bins - _NO_EDGE)).astype(np.uint8)
 
 
@@ -147,7 +156,8 @@ def _directionality(counts: Float[Array, "*part direction"]) -> Float[Array, "*p
         xp.where(side, counts, np.inf).argmin(axis=-1, keepdims=True)
         for side in (step <= second, step >= second)
     )
-    distance = abs(step - xp.where((first_valley < step) & (step <= last_valley), second, 0))
+    peak = xp.where((first_valley < step) & (step <= last_valley), second, 0)
+    distance = (step - peak) % DIRECTIONS
     distance = xp.minimum(distance, DIRECTIONS - distance) / (DIRECTIONS / 2)
     peaks = 1 + (second[..., 0] > 0)
     spread = peaks * xp.sum(_shares(counts) * distance**2, axis=-1)

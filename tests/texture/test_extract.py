@@ -1,5 +1,6 @@
 """Columns, batches, devices and bad input."""
 
+import re
 from collections import Counter
 
 import jax
@@ -8,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from bt_jax.core.errors import UserError
+from bt_jax.data.phantoms import draw_slices
 from bt_jax.texture import FAMILIES, FEATURE_NAMES, extract, feature_names
 from bt_jax.texture.compiling import compiled, count_one_by_one, describe
 from bt_jax.texture.engines import in_numpy
@@ -80,16 +82,19 @@ def test_counting_a_whole_batch_at_once_as_a_gpu_does(images, family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_cuda_program_has_no_loop_and_no_rounded_product(images, family):
+def test_the_cuda_program_has_no_loop_rounded_product_or_integer_abs(images, family):
     traced = describe.trace(images, family, Settings(32, False))
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" not in program
     assert 0 < program.count("dot_general") == program.count("[HIGHEST, HIGHEST]")
+    # CUDA 13.0 assembles max(abs(a), abs(b)) of integers as max(a, abs(b)).
+    assert not re.search(r"stablehlo\.abs .*xi\d+>", program)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dense", [False, True])
-def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(images, dense):
+@pytest.mark.parametrize(("dense", "phantoms"), [(False, False), (True, False), (False, True)])
+def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(images, dense, phantoms):
+    images = draw_slices(64, 128, 0)[0] if phantoms else images
     features = extract(images, dense=dense)
     np.testing.assert_array_equal(extract(images[7:], dense=dense), features[7:])
     with jax.default_device(jax.devices("cpu")[0]):
