@@ -16,6 +16,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 BATCH_AXIS = "batch"
 MOST_CPU_DEVICES = 16  # Beyond this, a batch of 32 leaves each too little to do.
 _LARGE_ARRAY = 1 << 20
+_ONE_CUDA_GRAPH = {
+    "xla_gpu_enable_command_buffer": (
+        "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SLICE_FUSION,WHILE,CONDITIONAL"
+    ),
+    "xla_gpu_graph_min_graph_size": 1,
+}
 _LOWERED = "/jax/core/compile/jaxpr_to_mlir_module_duration"
 
 _most_devices: contextvars.ContextVar[int | None] = contextvars.ContextVar("devices", default=None)
@@ -91,9 +97,14 @@ def jit(
     *,
     keep_barriers: bool = False,
     brief: bool = False,
+    loops: bool = False,
     **options: Any,
 ) -> Callable[..., Any]:
-    """`jax.jit`, for a function whose batch is spread over the devices."""
+    """`jax.jit`, for a function whose batch is spread over the devices.
+
+    One that `loops` over short steps becomes a single CUDA graph. By default, XLA would launch
+    each convolution by itself, and ask the host after each step whether to go on.
+    """
     if platform() == "cpu":
         tuning = cpu_tuning(
             cores_are_busy=mesh().size > 1, keep_barriers=keep_barriers, brief=brief
@@ -101,6 +112,8 @@ def jit(
         if "donate_argnums" in options:  # A closer look finds more that can be updated in place.
             tuning["xla_cpu_copy_insertion_use_region_analysis"] = True
         options["compiler_options"] = tuning
+    elif loops:
+        options["compiler_options"] = _ONE_CUDA_GRAPH
     return jax.jit(function, **options)
 
 

@@ -186,4 +186,4 @@ def _compile(
         # XLA may share out the loop's state in another way, and the next call would compile again.
         return jax.lax.with_sharding_constraint(state, devices.placement(state)), total
 
-    return devices.jit(run_chunk, keep_barriers=True, brief=brief, donate_argnums=0)
+    return devices.jit(run_chunk, keep_barriers=True, brief=brief, loops=True, donate_argnums=0)
