@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from benchmarks.timing import Timing, measure, skipped
+from bt_jax.core import devices
 
 # Each framework's module for paper A's network, and the package that it needs.
 FRAMEWORKS = {"Keras": ("keras_cnn", "tensorflow"), "PyTorch": ("torch_cnn", "torch")}
@@ -20,13 +21,15 @@ def time_peer(
     data: tuple[Any, ...],
     compiled: tuple[bool, ...],
     module: str = "",
-    precisions: tuple[str, ...] = ("f32", "bf16"),
+    precisions: tuple[str, ...] = (),
     remark: str = "",
     repeats: int = 3,
 ) -> Iterator[Timing]:
     """Times `task` in each precision, in a process of its own, where no other has threads."""
     usual, package = _PEERS[framework]
     module = module or usual
+    # On a GPU, each precision takes minutes to compile, and bfloat16 is the peers' fastest.
+    precisions = precisions or (("bf16",) if devices.platform() == "gpu" else ("f32", "bf16"))
     if missing := skipped(work, framework, package):
         yield missing
         return

@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.timing import Timing, measure, skipped
+from bt_jax.core import devices
 from bt_jax.selection import Fitness, Objective, Problem, gwo, knn, nb, search
 from bt_jax.selection.fitness.adapters import from_classifier
 from bt_jax.selection.searching import SIZE_WEIGHT
@@ -29,7 +30,8 @@ CASES = [("KNN", 176, 2), ("naive Bayes", 176, 2), ("naive Bayes", 4570, 4), ("K
 
 def run(quick: bool) -> Iterator[Timing]:
     n_iter = 1 if quick else 50
-    for model, n_rows, n_classes in CASES[:2] if quick else CASES:
+    on_gpu = devices.platform() == "gpu"
+    for model, n_rows, n_classes in CASES[:2] if quick else CASES[2:] if on_gpu else CASES:
         work = f"IGWO, {model}, {n_rows:,} rows"
         fitness, classifier = MODELS[model]
         table, labels = make_classification(
@@ -38,7 +40,7 @@ def run(quick: bool) -> Iterator[Timing]:
         problem = Problem.from_table(table, labels, np.arange(n_rows) % N_FOLDS)
         slow = (model, n_rows) == ("KNN", 4570)
         ours = partial(_search, fitness, problem, n_iter)
-        yield measure(work, "bt_jax", ours, repeats=1 if slow else 9)
+        yield measure(work, "bt_jax", ours, repeats=1 if slow and not on_gpu else 9)
 
         # The peers do not pay for compiling the wolves' moves.
         idle = Fitness(errors=lambda masks, _: np.zeros(len(masks)), compiled=False)

@@ -24,7 +24,7 @@ from bt_jax.nets.paper_cnn import PaperCNN
 
 def run(quick: bool) -> Iterator[Timing]:
     on_gpu = devices.platform() == "gpu"
-    n = 64 if quick else 4608 if on_gpu else 2048
+    n = 64 if quick else 4096 if on_gpu else 2048  # Validation then fills whole batches.
     work = f"Training, an epoch of {n:,} images"
     for feed, packages in (("tf.data", ["tensorflow"]), ("device", [])):
         by = f"bt_jax, the command, {feed} feed"
@@ -38,7 +38,7 @@ def run(quick: bool) -> Iterator[Timing]:
         data = (images, labels, images[: n // 4])
         yield from time_peer(work, framework, "epoch", data, compiled=(on_gpu,), repeats=2)
     if on_gpu:
-        yield _fifty_epochs(images[:4570], labels[:4570])
+        yield _fifty_epochs(*draw_slices(n if quick else 4570, 128, 0))
 
 
 def _command(work: str, by: str, feed: str, n: int, epochs: int) -> Timing:
