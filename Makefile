@@ -1,7 +1,5 @@
 # Every target sets up what it needs, in .venv.
-PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
-	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
-	&& echo $$p && break; done)
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cuda)
@@ -34,7 +32,7 @@ bench-gpu: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks gpu $(ARGS)
 
 $(BIN)/python:
-	@test -n "$(PYTHON)" || { echo "bt_jax needs Python 3.11 or 3.12: make PYTHON=..." >&2; exit 1; }
+	@command -v $(PYTHON) >/dev/null || { echo "Install $(PYTHON), or: make PYTHON=..." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-plain: TARGET := .$(if $(CUDA),[cuda])

@@ -38,6 +38,7 @@ available_node_types:
 
 # Only the code is sent, so no run or scan in this folder leaves your machine.
 file_mounts:
+  ~/bt_jax/.python-version: .python-version
   ~/bt_jax/bt_jax: bt_jax
   ~/bt_jax/configs: configs
   ~/bt_jax/constraints.txt: constraints.txt
@@ -47,13 +48,13 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
-  - sudo apt-get update -qq && sudo apt-get install -y -qq nfs-common python3-venv
+  - sudo apt-get update -qq && sudo apt-get install -y -qq nfs-common pipx
   # An EFS file system holds the data and the sweeps' folders.
   - >-
     mountpoint -q /mnt/shared || (sudo mkdir -p /mnt/shared &&
     sudo mount -t nfs4 -o nfsvers=4.1 FILE_SYSTEM_ID.efs.us-west-2.amazonaws.com:/ /mnt/shared &&
     sudo chown ubuntu /mnt/shared)
-  - python3 -m venv ~/venv
+  - cd ~/bt_jax && pipx run uv venv --seed --allow-existing ~/venv  # It fetches our Python.
   - cd ~/bt_jax && ~/venv/bin/pip install -q -c constraints.txt -e '.[all,cuda]' 'ray[default]' boto3
   - >-
     grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token

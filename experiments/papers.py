@@ -1,7 +1,6 @@
 """The two papers' protocols, and the claims that more than one script quotes."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from ml_collections import ConfigDict
 
@@ -53,11 +52,10 @@ _WINNERS_A = {
 }
 NO_CONFORMAL_ROWS = {"trust.conformal_groups": "0"}  # They would only be lost to training.
 
-Result = TypeVar("Result")
 ByProtocol = dict[str, dict[str, Answers]]  # Then by voter.
 
 
-def beside(
+def beside[Result](
     claimed: Cell, results: Mapping[str, Result], cell: Callable[..., Cell], *of: str
 ) -> dict[str, Cell]:
     """A row: the claim, then `cell(result, *of)` for each protocol's result."""

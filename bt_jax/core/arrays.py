@@ -1,8 +1,8 @@
 """For code that runs both in NumPy and under `jax.jit`."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Array: TypeAlias = Any  # NumPy's or JAX's.
+Array = Any  # NumPy's or JAX's.
 
 
 def library(array: Array) -> Any:

@@ -40,7 +40,7 @@ def grouped_folds(
     Very small data gets fewer folds than asked for, so read their number from the result.
     """
     groups = np.arange(len(labels)) if groups is None else groups
-    largest_class = np.unique(labels, return_counts=True)[1].max()
+    largest_class = int(np.unique(labels, return_counts=True)[1].max())
     n_folds = min(n_folds, len(np.unique(groups)), largest_class)
     if n_folds < 2:
         raise UserError(

@@ -159,8 +159,6 @@ def cpu_tuning(
     if brief:
         tuning["xla_cpu_parallel_codegen_split_count"] = 2  # Each part has a fixed cost.
         tuning["xla_backend_optimization_level"] = 1
-        if jax.__version_info__ < (0, 11):  # Later versions have only the slower emitters.
-            tuning["xla_cpu_use_fusion_emitters"] = False
     return tuning
 
 

@@ -13,9 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
-
-_Result = TypeVar("_Result")
+from typing import Any
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -80,7 +78,7 @@ def import_sklearn_alone() -> None:
             del sys.modules["pandas"]
 
 
-def with_stack_room(work: Callable[..., _Result], *arguments: Any) -> _Result:
+def with_stack_room[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     """`work(*arguments)`, in a frame so large that its block of memory holds all deeper frames.
 
     CPython maps and unmaps a block whenever a call crosses the end of the last one. Imports and

@@ -7,20 +7,16 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from bt_jax.core.process import with_stack_room
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
-
-def map_on_cores(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], threads: int | None = None
-) -> Generator[_Result, None, None]:
+def map_on_cores[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> Generator[Result]:
     """`map`, with a thread for each core, for pieces too small for a library to share out.
 
     The libraries' own threads would fight these, and their number would change how products

@@ -51,6 +51,7 @@ def tf_data_feed(plan: Plan) -> Feed:
     tf = import_tensorflow()
     size = plan.pixels.shape[1]
 
+    @tf.autograph.experimental.do_not_convert  # It has no branch on a tensor to rewrite.
     def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
         # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
         images = tf.numpy_function(plan.pixels.__getitem__, [rows], tf.uint8, stateful=False)

@@ -1,16 +1,14 @@
 """A network with random weights, whose maps must differ (Adebayo et al., 2018)."""
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Holder = TypeVar("Holder")
 
-
-def randomised(holder: Holder, rng: np.random.Generator) -> Holder:
+def randomised[Holder](holder: Holder, rng: np.random.Generator) -> Holder:
     """A copy in which every weight matrix and kernel is noise of the same size.
 
     It finds them in pytrees, Flax modules among them, and in the attributes of bt_jax's objects.

@@ -20,7 +20,7 @@ def point_chart(series: Mapping[str, Points]) -> dict[str, Any]:
     places, values = np.concatenate(list(series.values())).T
     first_x = int(places.min())
     last_x = max(int(np.ceil(places.max())), first_x + 1)
-    step = _round_step(max(np.ptp(values), 1e-3))
+    step = _round_step(max(float(np.ptp(values)), 1e-3))
     levels = step * np.arange(
         np.floor(values.min() / step), np.floor(values.max() / step - 1e-9) + 2
     )

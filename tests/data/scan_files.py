@@ -37,10 +37,18 @@ def write_classes(root, folders=("no", "yes"), count=2):
     return root
 
 
-def write_zip(path, folder):
-    with zipfile.ZipFile(_made(path), "w", zipfile.ZIP_DEFLATED) as archive:
+def write_zip(path, folder, encoding="utf-8"):
+    """No flag says how names are encoded, as in the zips of macOS and of Windows."""
+
+    class Member(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):  # Python's own choice varies with its version.
+            return self.filename.encode(encoding), 0
+
+    with zipfile.ZipFile(_made(path), "w") as archive:
         for file in sorted(folder.rglob("*"), reverse=True):
-            archive.write(file, file.relative_to(folder))
+            content = file.read_bytes() if file.is_file() else b""
+            member = Member.from_file(file, file.relative_to(folder))
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
     return path
 
 

@@ -30,6 +30,12 @@ def manifest(folder, *lines):
     return str(folder / "m.csv")
 
 
+def test_a_zip_with_names_in_some_code_page_is_refused_with_the_cause(tmp_path):
+    folder = files.write_classes(tmp_path / "data", SPLIT_FOLDERS)
+    with pytest.raises(UserError, match="names in the zip are not UTF-8"):
+        content(files.write_zip(tmp_path / "a.zip", folder, "cp437"))
+
+
 def test_equivalent_layouts_give_one_dataset(tmp_path):
     clean = files.write_classes(tmp_path / "clean", SPLIT_FOLDERS)
     expected = content(clean)

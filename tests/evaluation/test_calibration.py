@@ -46,7 +46,7 @@ def test_few_patients_move_the_temperature_less_than_as_many_unrelated_rows():
 def test_reliability_matches_scikit_learn():
     given = softmax(2 * LOGITS, 1)
     right, sure = given.argmax(1) == LABELS, given.max(1)
-    accuracy, confidence = calibration_curve(right, sure, n_bins=BINS)
+    accuracy, confidence = calibration_curve(right, sure, n_bins=BINS, strategy="uniform")
     counts = np.histogram(sure, BINS, (0, 1))[0]
     ours = reliability(LABELS, given)
     assert [one["accuracy"] for one in ours["bins"]] == pytest.approx(accuracy)

@@ -22,7 +22,7 @@ def graft(host: Plane, donor: Head | None, rng: np.random.Generator) -> Head:
     radius = min(np.exp(rng.uniform(np.log(0.05), np.log(0.2))), 0.5 * depth.max() / grid)
     upper = depth[: 3 * grid // 4]  # Below that there is often a neck.
     room = np.argwhere(upper >= min((0.05 + 0.8 * radius) * grid, upper.max()))
-    centre = (rng.choice(room) + 0.5) / grid * size
+    centre = np.asarray(rng.choice(room) + 0.5) / grid * size
     offset = np.indices(host.shape, np.float32) - centre[:, None, None].astype(np.float32)
     reach = np.hypot(*offset) / (radius * size)
 

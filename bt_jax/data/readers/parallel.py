@@ -6,10 +6,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 # Half the time of a small image is spent under the interpreter's lock, so threads gain only on
 # large files. Processes gain on all, but take as long to start as this many images take to read.
@@ -19,7 +15,9 @@ _MAX_THREADS = 4
 _MAX_BATCH = 64
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """`map`, on all cores. Only a few batches of results are held at any time."""
     if len(items) < 4:
         return map(work, items)
@@ -40,7 +38,7 @@ def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Ite
     )
 
 
-def _run_batch(work: Callable[[_Item], _Result], batch: Sequence[_Item]) -> list[_Result]:
+def _run_batch[Item, Result](work: Callable[[Item], Result], batch: Sequence[Item]) -> list[Result]:
     return list(map(work, batch))
 
 

@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Network = TypeVar("Network", bound=nnx.Module)
 
 _GPU_CHECKPOINT_SECONDS = 30  # There, an epoch should take less time than saving it.
 _RANGES = {
@@ -111,7 +110,7 @@ def learn(
     return Learned(folder / "weights", history)
 
 
-def restore(make: Callable[[], Network], weights: Path) -> Network:
+def restore[Network: nnx.Module](make: Callable[[], Network], weights: Path) -> Network:
     """The network that `make` would build, with saved weights in place of fresh ones."""
     graph, shapes = nnx.split(nnx.eval_shape(make))
     return nnx.merge(graph, load_arrays(weights, shapes))

@@ -141,7 +141,7 @@ class LesionExtractor:
         heads, boxes = zip(*(frame(image, size) for image in pixels), strict=True)
         wholes = np.stack([picture(one, Box(), size) for one in heads])
         plain, mirrored = (_read(head, self._tokens(x)) for x in (wholes, wholes[..., ::-1]))
-        cells = (plain.cells + mirrored.cells[..., ::-1]) / 2
+        cells = np.asarray(plain.cells + mirrored.cells[..., ::-1]) / 2
         presence = (plain.presence + mirrored.presence) / 2
         kinds = (plain.kinds + mirrored.kinds) / 2
         if self.settings["looks_closer"]:

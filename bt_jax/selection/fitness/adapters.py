@@ -21,7 +21,7 @@ def from_classifier(classifier: BaseEstimator, seed: int) -> Fitness:
     """Fits a copy of `classifier` for every fold of every subset not met before."""
     classifier = seeded(classifier, seed)
 
-    def error(mask: np.ndarray, problem: Problem) -> float:
+    def error(mask: Array, problem: Problem) -> float:
         features, wrong = problem.features[:, mask], np.empty(len(problem.labels), bool)
         for fold in range(problem.n_folds):
             held_out = problem.folds == fold
