@@ -36,6 +36,11 @@ def test_a_zip_with_names_in_some_code_page_is_refused_with_the_cause(tmp_path):
         content(files.write_zip(tmp_path / "a.zip", folder, "cp437"))
 
 
+def test_a_zip_made_by_python_keeps_its_accents(tmp_path):
+    folder = files.write_classes(tmp_path / "data", SPLIT_FOLDERS)
+    assert content(shutil.make_archive(tmp_path / "a", "zip", folder)) == content(folder)
+
+
 def test_equivalent_layouts_give_one_dataset(tmp_path):
     clean = files.write_classes(tmp_path / "clean", SPLIT_FOLDERS)
     expected = content(clean)

@@ -22,20 +22,27 @@ _CLUTTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "ic
 _MAX_ZIP_DEPTH = 2  # figshare's download is a zip of zips.
 _ZIP = re.compile(r"\.zip(?=/)", re.IGNORECASE)
 _OPENING = threading.RLock()
+_UTF8_FLAG = 1 << 11
+_NOT_UTF8 = "the names in the zip are not UTF-8. Unzip it first"
 
 
 class _Archive:
     def __init__(self, source: str | IO[bytes]) -> None:
         try:
-            self.zip = zipfile.ZipFile(source, metadata_encoding="utf-8")
+            self.zip = zipfile.ZipFile(source)
         except zipfile.BadZipFile:
             raise UnreadableError("the zip is corrupt or cut short. Download it again") from None
         except UnicodeDecodeError:
-            raise UnreadableError("the names in the zip are not UTF-8. Unzip it first") from None
+            raise UnreadableError(_NOT_UTF8) from None
         self.files: dict[str, zipfile.ZipInfo] = {}
         self.folders: set[str] = {""}
         for member in self.zip.infolist():
-            *folders, name = member.filename.replace("\\", "/").split("/")
+            try:
+                *folders, name = _utf8_name(member).replace("\\", "/").split("/")
+            except UnicodeDecodeError:
+                if member.is_dir():  # Python writes these in a code page, and their files in UTF-8.
+                    continue
+                raise UnreadableError(_NOT_UTF8) from None
             folders = [folder for folder in folders if folder not in ("", ".", "..")]
             self.folders.update("/".join(folders[: n + 1]) for n in range(len(folders)))
             if name:
@@ -51,6 +58,13 @@ class _Archive:
         if stat.S_ISLNK(member.external_attr >> 16):
             raise UnreadableError("the zip holds a link to it, not the file. Unzip it first")
         return self.zip.open(member)
+
+
+def _utf8_name(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without the flag that says so."""
+    if member.flag_bits & _UTF8_FLAG:
+        return member.filename
+    return member.orig_filename.encode("cp437").decode()
 
 
 def is_zip(path: str) -> bool:
