@@ -1,11 +1,14 @@
-"""What every classifier shares: scikit-learn's bookkeeping, and saving as arrays."""
+"""What every classifier shares: scikit-learn's bookkeeping, and saving as arrays.
+
+Classifiers import scikit-learn's estimators where they use them. Any one would bring in SciPy's
+statistics, a fifth of the time that predicting one image takes.
+"""
 
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -60,6 +63,8 @@ class Standardising(Classifier):
     """A classifier whose checks also bring each feature to mean 0 and deviation 1."""
 
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.preprocessing import StandardScaler
+
         X, labels = super()._check_training(X, y)
         scaler = StandardScaler().fit(X)
         self.mean_, self.scale_ = scaler.mean_, scaler.scale_

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.naive_bayes import GaussianNB
 
 from bt_jax.classifiers.base import Standardising
 
@@ -14,6 +13,8 @@ class NaiveBayes(Standardising):
         self.var_smoothing = var_smoothing
 
     def fit(self, X: Any, y: Any) -> Self:
+        from sklearn.naive_bayes import GaussianNB
+
         fitted = GaussianNB(**self.get_params()).fit(*self._check_training(X, y))
         self.centres_, self.priors_ = fitted.theta_, fitted.class_prior_
         self.variances_ = np.maximum(fitted.var_, 1e-30)  # 0 if every feature is constant.

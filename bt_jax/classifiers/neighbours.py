@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.neighbors import KNeighborsClassifier
 
 from bt_jax.classifiers.base import Standardising
 
@@ -22,8 +21,10 @@ class NearestNeighbours(Standardising):
         X = self._check_rows(X)
         return self._search().predict_proba(X)
 
-    def _search(self) -> KNeighborsClassifier:
+    def _search(self) -> Any:
         """A brute-force search has no index to build, so making it anew costs nothing."""
+        from sklearn.neighbors import KNeighborsClassifier
+
         k = min(self.n_neighbors, len(self.table_))
         search = KNeighborsClassifier(k, weights=self.weights, algorithm="brute")
         return search.fit(self.table_, self.labels_)

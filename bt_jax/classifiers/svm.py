@@ -4,10 +4,7 @@ import itertools
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
-from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.svm import SVC
 
 from bt_jax.classifiers.base import Standardising
 from bt_jax.core.dealing import grouped_folds
@@ -24,6 +21,8 @@ class Svm(Standardising):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
+        from scipy.optimize import minimize_scalar
+
         X, labels = self._check_training(X, y)
         folds = grouped_folds(labels, groups, 3, self.random_state)
         margins, truths = [np.zeros((0, len(self.classes_)))], [labels[:0]]
@@ -49,6 +48,8 @@ class Svm(Standardising):
 
     def _solve(self, X: np.ndarray, labels: np.ndarray) -> None:
         """Keeps a column of coefficients for each pair of classes, positive for the first."""
+        from sklearn.svm import SVC
+
         machine = SVC(C=self.C, kernel=self.kernel, gamma="auto").fit(X, labels)
         own, duals = labels[machine.support_], machine.dual_coef_
         columns = [duals[b - 1] * (own == a) + duals[a] * (own == b) for a, b in self._pairs()]
@@ -59,6 +60,8 @@ class Svm(Standardising):
 
     def _margins(self, X: np.ndarray) -> np.ndarray:
         """SVC's decision function, as matrix products, which LIME's many samples need."""
+        from sklearn.metrics.pairwise import pairwise_kernels
+
         kernels = (
             pairwise_kernels(rows, self.vectors_, self.kernel, filter_params=True, coef0=0)
             for rows in np.split(X, range(_ROWS_AT_ONCE, len(X), _ROWS_AT_ONCE))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
 from bt_jax.classifiers.boosted import BoostedTrees
@@ -44,6 +43,8 @@ def search_grid(
     Points are ranked by Brier score. Accuracy on a few hundred rows is too coarse to rank by, and
     log loss is infinite for one confident error of a tree or nearest neighbour.
     """
+    from sklearn.model_selection import ParameterGrid
+
     n_classes = labels.max() + 1
     # A booster holds all the shorter ones, so one fit serves every number of trees.
     is_staged = isinstance(estimator, BoostedTrees) and "n_estimators" in grid

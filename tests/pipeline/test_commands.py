@@ -200,3 +200,11 @@ def test_evaluate_replaces_no_file_of_the_users(cnn_run, tmp_path):
     mine = shutil.copy(cnn_run / "split.csv", tmp_path / "predictions.csv")
     assert main(["evaluate", f"--workdir={cnn_run}", str(mine), f"--output={tmp_path}"]) == 1
     assert mine.read_text() == (cnn_run / "split.csv").read_text()
+
+
+def test_predicting_loads_nothing_that_only_training_needs(cnn_run, tmp_path):
+    script = "import sys; from bt_jax.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    image = read_csv(cnn_run / "predictions.csv")[0]["path"]
+    flags = "predict", image, f"--workdir={cnn_run}", f"--output={tmp_path / 'p.csv'}"
+    loaded = subprocess.check_output([sys.executable, "-c", script, *flags], text=True).split()
+    assert "xgboost" in loaded and not {"scipy.stats", "tensorflow"} & set(loaded)
