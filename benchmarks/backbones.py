@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from benchmarks.frameworks import peer_precisions
 from benchmarks.timing import Timing, fastest, measure, skipped
 from bt_jax.core import devices
 from bt_jax.core.store import Store, cache_folder
@@ -38,7 +39,7 @@ def run(quick: bool) -> Iterator[Timing]:
             yield missing
             continue
         batch_sizes = (256,) if on_gpu else PEER_BATCHES.get(size, (n,))
-        for label in ("bf16",) if size == 224 else ("bf16", "f32"):  # Both would take too long.
+        for label in peer_precisions()[-1 if size == 224 else 0 :]:  # Both would take too long.
             peer = _by_timm(name, images, label)
             by_batch = [
                 measure(

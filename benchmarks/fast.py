@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.frameworks import time_peer
+from benchmarks.frameworks import peer_precisions, time_peer
 from benchmarks.timing import Timing, skipped
 from bt_jax.core import devices
 from bt_jax.core.training import train
@@ -38,5 +38,11 @@ def run(quick: bool) -> Iterator[Timing]:
     data = (images, labels, *augmentation.draw(np.random.default_rng(0), n, size), batch_size)
     compiled = (False,) if quick else (False, True)
     yield from time_peer(
-        work, "PyTorch", "epoch", data, compiled, module="torch_residual", precisions=("bf16",)
+        work,
+        "PyTorch",
+        "epoch",
+        data,
+        compiled,
+        module="torch_residual",
+        precisions=peer_precisions()[-1:],
     )

@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Timing, measure, skipped
@@ -12,6 +13,15 @@ from bt_jax.core import devices
 # Each framework's module for paper A's network, and the package that it needs.
 FRAMEWORKS = {"Keras": ("keras_cnn", "tensorflow"), "PyTorch": ("torch_cnn", "torch")}
 _PEERS = FRAMEWORKS | {"pytorch-grad-cam": ("torch_grad_cam", "pytorch_grad_cam")}
+
+
+def peer_precisions() -> tuple[str, ...]:
+    """Those worth timing here. The last is usually the faster."""
+    if devices.platform() == "gpu":
+        return ("bf16",)  # Each takes minutes to compile.
+    info = Path("/proc/cpuinfo")
+    # Without instructions for bfloat16, the peers take about ten times as long in it.
+    return ("f32",) if info.exists() and "bf16" not in info.read_text() else ("f32", "bf16")
 
 
 def time_peer(
@@ -28,13 +38,11 @@ def time_peer(
     """Times `task` in each precision, in a process of its own, where no other has threads."""
     usual, package = _PEERS[framework]
     module = module or usual
-    # On a GPU, each precision takes minutes to compile, and bfloat16 is the peers' fastest.
-    precisions = precisions or (("bf16",) if devices.platform() == "gpu" else ("f32", "bf16"))
     if missing := skipped(work, framework, package):
         yield missing
         return
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        for precision in precisions:
+        for precision in precisions or peer_precisions():
             for is_compiled in compiled:
                 by = ", ".join(
                     filter(None, [framework, precision, "compiled" * is_compiled, remark])

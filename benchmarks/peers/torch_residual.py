@@ -1,4 +1,4 @@
-"""The fast recipe in PyTorch: channels last, fused AdamW, and Muon's rounds in bfloat16."""
+"""The fast recipe in PyTorch: channels last, fused AdamW, and Muon in the run's precision."""
 
 from collections.abc import Callable
 from typing import Any
@@ -54,7 +54,7 @@ def augment(pixels: torch.Tensor, matrices: torch.Tensor, powers: torch.Tensor) 
 
 
 @torch.no_grad()
-def muon(kernels: list[Any], momenta: list[torch.Tensor], dtype: Any = torch.bfloat16) -> None:
+def muon(kernels: list[Any], momenta: list[torch.Tensor], dtype: Any) -> None:
     for kernel, momentum in zip(kernels, momenta, strict=True):
         torch.add(kernel.grad, momentum, alpha=0.9, out=momentum)
         step = kernel.grad.add_(momentum, alpha=0.9).movedim(1, 3).flatten(1).to(dtype)
@@ -96,7 +96,7 @@ def epoch(
             loss = functional.cross_entropy(model(x), batch[3], label_smoothing=0.1)
         loss.backward()
         adamw.step()
-        muon(kernels, momenta)
+        muon(kernels, momenta, torch.bfloat16 if precision == "bf16" else torch.float32)
         return loss.detach()
 
     run = as_cuda_graph(step, *batches[0]) if DEVICE == "cuda" else step
