@@ -4,11 +4,11 @@ import importlib
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Timing, measure, skipped
 from bt_jax.core import devices
+from bt_jax.core.process import has_bfloat16
 
 # Each framework's module for paper A's network, and the package that it needs.
 FRAMEWORKS = {"Keras": ("keras_cnn", "tensorflow"), "PyTorch": ("torch_cnn", "torch")}
@@ -19,9 +19,8 @@ def peer_precisions() -> tuple[str, ...]:
     """Those worth timing here. The last is usually the faster."""
     if devices.platform() == "gpu":
         return ("bf16",)  # Each takes minutes to compile.
-    info = Path("/proc/cpuinfo")
     # Without instructions for bfloat16, the peers take about ten times as long in it.
-    return ("f32",) if info.exists() and "bf16" not in info.read_text() else ("f32", "bf16")
+    return ("f32", "bf16") if has_bfloat16() else ("f32",)
 
 
 def time_peer(

@@ -15,6 +15,8 @@ import numpy as np
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, UInt16
 
+from bt_jax.core.process import has_bfloat16
+
 _CELLS_IN_CACHE = 600  # A kernel's gradient is summed over groups of up to so many cells.
 _MOST_GROUPS = 32
 
@@ -65,7 +67,7 @@ def _project(blocks: Array, matrix: Array, side: int) -> Array:
 
 
 def _project_forward(blocks: Array, matrix: Array, side: int) -> tuple[Array, tuple[Array, ...]]:
-    patches = as_floats(_windows(_round(blocks), side) if side > 1 else as_bits(blocks))
+    patches = _operand(_windows(_round(blocks), side) if side > 1 else as_bits(blocks))
     matrix = _round(matrix)
     return _product(patches, matrix), (blocks, patches, matrix)
 
@@ -73,7 +75,7 @@ def _project_forward(blocks: Array, matrix: Array, side: int) -> tuple[Array, tu
 def _project_backward(side: int, saved: tuple[Array, ...], gradient: Array) -> tuple[Array, Array]:
     blocks, patches, matrix = saved
     gradient = _round(gradient)
-    to_blocks = _product(as_floats(gradient), matrix.T).reshape(patches.shape)
+    to_blocks = _product(_operand(gradient), matrix.T).reshape(patches.shape)
     if side > 1:
         (to_blocks,) = jax.vjp(functools.partial(_windows, side=side), blocks)[1](to_blocks)
     return to_blocks, pin(_outer(gradient, patches).T)
@@ -83,7 +85,7 @@ _project.defvjp(_project_forward, _project_backward)
 
 
 def _product(patches: Float[Array, "image h h ..."], kernel: UInt16[Array, "... k"]) -> Array:
-    matrix = as_floats(kernel).reshape(-1, kernel.shape[-1])
+    matrix = _operand(kernel).reshape(-1, kernel.shape[-1])
     flat = jnp.matmul(patches.reshape(-1, len(matrix)), matrix, preferred_element_type=jnp.float32)
     return pin(flat).reshape(*patches.shape[:3], -1)
 
@@ -95,13 +97,13 @@ def _outer(x: UInt16[Array, "image h h c"], patches: Float[Array, "image h h ...
     n_groups = math.gcd(n_cells, wanted)
     shape = (n_groups, n_cells // n_groups, -1)
     # As a change of layout, a transpose goes to a fast routine, and not into a scalar loop.
-    left = as_floats(pin(pin(x.reshape(shape)), order=(0, 2, 1)).mT)
+    left = _operand(pin(pin(x.reshape(shape)), order=(0, 2, 1)).mT)
     by_group = jnp.matmul(left, patches.reshape(shape), preferred_element_type=jnp.float32)
     return pin(functools.reduce(jnp.add, pin(by_group)))  # XLA's sum over a first axis is slow.
 
 
 def _patches(x: UInt16[Array, "image h h c"], side: int) -> Float[Array, "image h h side side c"]:
-    return as_floats(_windows(pin(_pad(x, side // 2)), side))
+    return _operand(_windows(pin(_pad(x, side // 2)), side))
 
 
 def _windows(x: Array, side: int) -> Array:
@@ -125,6 +127,13 @@ def as_bits(x: Array) -> Array:
 
 def as_floats(bits: Array) -> Array:
     return pin(jax.lax.bitcast_convert_type(bits, jnp.bfloat16))
+
+
+def _operand(bits: Array) -> Array:
+    """The same values in float32, if the processor would only have to widen them itself."""
+    if has_bfloat16():
+        return as_floats(bits)
+    return pin(jax.lax.bitcast_convert_type(bits.astype(jnp.uint32) << 16, jnp.float32))
 
 
 def pin(x: Array, order: tuple[int, ...] = ()) -> Array:

@@ -42,7 +42,11 @@ def network(platform="cpu", **settings):
         ((2, 16, 16, 1), 8, 4),
     ],
 )
-def test_products_match_xlas_convolution_and_its_gradients(shape, side, stride):
+@pytest.mark.parametrize("native", [True, False])
+def test_products_match_xlas_convolution_and_its_gradients(
+    shape, side, stride, native, monkeypatch
+):
+    monkeypatch.setattr(bfloat16, "has_bfloat16", lambda: native)
     rng = np.random.default_rng(0)  # Small whole numbers, which bfloat16 holds exactly.
     x, kernel = (np.float32(rng.integers(-4, 5, s)) for s in (shape, (side, side, shape[-1], 24)))
     plain = functools.partial(
