@@ -8,6 +8,7 @@ Compile with `devices.jit(keep_barriers=True)`, or the pins are lost.
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ import numpy as np
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, UInt16
 
+from bt_jax.core import devices
 from bt_jax.core.process import has_bfloat16
 
 _CELLS_IN_CACHE = 600  # A kernel's gradient is summed over groups of up to so many cells.
@@ -130,10 +132,21 @@ def as_floats(bits: Array) -> Array:
 
 
 def _operand(bits: Array) -> Array:
-    """The same values in float32, if the processor would only have to widen them itself."""
-    if has_bfloat16():
-        return as_floats(bits)
-    return pin(jax.lax.bitcast_convert_type(bits.astype(jnp.uint32) << 16, jnp.float32))
+    return as_floats(bits) if has_bfloat16() else pin(_widened(bits))
+
+
+def factor(x: Array, dtype: Any) -> Array:
+    """`x` rounded to `dtype`, for a product. In bfloat16 it may have no gradient.
+
+    A CPU with no instructions for bfloat16 is faster given the same values in float32.
+    """
+    if jnp.dtype(dtype) == jnp.bfloat16 and devices.platform() == "cpu" and not has_bfloat16():
+        return _widened(as_bits(x))
+    return x.astype(dtype)
+
+
+def _widened(bits: Array) -> Array:
+    return jax.lax.bitcast_convert_type(bits.astype(jnp.uint32) << 16, jnp.float32)
 
 
 def pin(x: Array, order: tuple[int, ...] = ()) -> Array:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from bt_jax.core.errors import UserError
 from bt_jax.core.extras import require
+from bt_jax.nets.bfloat16 import factor
 
 PATCH = 14
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's.
@@ -65,7 +66,7 @@ class Block(nnx.Module):
 
     def __call__(self, tokens: Array, heads: int, products: str) -> Array:
         def multiply(a: Array, b: Array) -> Array:
-            return jnp.matmul(a.astype(products), b.astype(products), preferred_element_type="f4")
+            return jnp.matmul(factor(a, products), factor(b, products), preferred_element_type="f4")
 
         def linear(i: int, x: Array) -> Array:
             return multiply(x, self.kernels[i][...]) + self.biases[i][...]

@@ -9,6 +9,7 @@ from flax import nnx
 from bt_jax.core import devices
 from bt_jax.core.errors import UserError
 from bt_jax.core.store import Store, cache_folder
+from bt_jax.nets import bfloat16
 from bt_jax.nets.backbones import reader, windows
 from bt_jax.nets.backbones.catalogue import ARCHITECTURES
 from bt_jax.nets.backbones.convnet import ConvNet, Step
@@ -115,15 +116,17 @@ def test_convolutions_and_their_gradients_match_flax(shape, stride, padded):
         ((1, 1, 8, 3), 2, False),
     ],
 )
-def test_convolutions_in_bfloat16_match_xlas(shape, stride, padded):
+@pytest.mark.parametrize("native", [True, False])
+def test_convolutions_in_bfloat16_match_xlas(shape, stride, padded, native, monkeypatch):
+    monkeypatch.setattr(bfloat16, "has_bfloat16", lambda: native)
     rng = np.random.default_rng(0)  # Small whole numbers, which bfloat16 holds exactly.
     x, kernel = (np.float32(rng.integers(-9, 10, one)) for one in [(2, 10, 11, 8), shape])
     margins = [(side // 2 * padded,) * 2 for side in shape[:2]]
     expected = jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), margins, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
-    ours = devices.jit(windows.convolve, keep_barriers=True, static_argnums=(2, 3))
-    actual = ours(x, kernel.astype(jnp.bfloat16), stride, padded)
+    ours = devices.jit(lambda *pair: windows.convolve(*pair, stride, padded), keep_barriers=True)
+    actual = ours(x, kernel.astype(jnp.bfloat16))
     np.testing.assert_allclose(actual, expected, rtol=2**-8 * (devices.platform() != "cpu"))
 
 
@@ -135,6 +138,13 @@ def small_network():
         Step("convolve", (3,), (3, 3, 2, 2), 2, True),
     ]
     return jax.tree.map(np.ones_like, ConvNet(steps, [[0] * 3, [1] * 3]))
+
+
+def test_a_cpu_without_bfloat16_still_rounds_to_it(monkeypatch):
+    monkeypatch.setattr(bfloat16, "has_bfloat16", lambda: False)
+    x = np.random.default_rng(0).standard_normal(1000, np.float32)
+    actual = jax.jit(lambda x: bfloat16.factor(x, "bfloat16").astype(jnp.float32))(x)
+    np.testing.assert_array_equal(actual, x.astype(jnp.bfloat16).astype(np.float32))
 
 
 def test_a_gpu_gets_xlas_convolutions_and_the_same_features(monkeypatch):

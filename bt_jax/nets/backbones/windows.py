@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from bt_jax.core import devices
-from bt_jax.nets.bfloat16 import as_bits, as_floats, pin
+from bt_jax.nets.bfloat16 import as_bits, as_floats, factor, pin
 
 Maps = Float[Array, "image h w channel"]
 Kernel = Float[Array, "h w channel filter"]  # With one channel, it is depthwise.
@@ -82,8 +82,8 @@ def _patches(x: Array, window: tuple[int, ...], stride: int) -> Array:
 
 
 def _product(patches: Float[Array, "image h w ..."], kernel: Float[Array, "... filter"]) -> Maps:
-    matrix = kernel.reshape(-1, kernel.shape[-1])
-    rows = pin(pin(patches.astype(kernel.dtype)).reshape(-1, len(matrix)))
+    matrix = factor(kernel.reshape(-1, kernel.shape[-1]), kernel.dtype)
+    rows = pin(pin(factor(patches, kernel.dtype)).reshape(-1, len(matrix)))
     flat = pin(jnp.matmul(rows, matrix, preferred_element_type=jnp.float32))
     return pin(flat.reshape(*patches.shape[:3], -1))
 
