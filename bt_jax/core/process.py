@@ -90,6 +90,7 @@ def with_stack_room[Result](work: Callable[..., Result], *arguments: Any) -> Res
 with_stack_room.__code__ = with_stack_room.__code__.replace(co_stacksize=1 << 16)
 
 
+@functools.cache
 def has_bfloat16() -> bool:
     """Whether the processor is known to have instructions that multiply in it."""
     return "bf16" in _cpu_features()
@@ -100,7 +101,6 @@ def _instruction_set() -> str:
     return f"{platform.machine()}-{hashlib.sha256(_cpu_features().encode()).hexdigest()[:12]}"
 
 
-@functools.cache
 def _cpu_features() -> str:
     lines = _CPU_INFO.read_text().splitlines() if _CPU_INFO.exists() else [platform.node()]
     return next((line for line in lines if line.startswith(("flags", "Features"))), lines[0])

@@ -136,13 +136,19 @@ def _operand(bits: Array) -> Array:
 
 
 def factor(x: Array, dtype: Any) -> Array:
-    """`x` rounded to `dtype`, for a product. In bfloat16 it may have no gradient.
-
-    A CPU with no instructions for bfloat16 is faster given the same values in float32.
-    """
+    """`x` rounded to `dtype`, for a product. A CPU with no bfloat16 is faster given float32."""
     if jnp.dtype(dtype) == jnp.bfloat16 and devices.platform() == "cpu" and not has_bfloat16():
-        return _widened(as_bits(x))
+        return _rounded(x)
     return x.astype(dtype)
+
+
+@jax.custom_jvp
+def _rounded(x: Array) -> Array:
+    return _widened(as_bits(x))
+
+
+# Bits have no gradient, and heat maps need one.
+_rounded.defjvps(lambda tangent, *_: tangent.astype(jnp.float32))
 
 
 def _widened(bits: Array) -> Array:

@@ -140,11 +140,12 @@ def small_network():
     return jax.tree.map(np.ones_like, ConvNet(steps, [[0] * 3, [1] * 3]))
 
 
-def test_a_cpu_without_bfloat16_still_rounds_to_it(monkeypatch):
+def test_a_cpu_without_bfloat16_rounds_to_it_and_keeps_the_gradient(monkeypatch):
     monkeypatch.setattr(bfloat16, "has_bfloat16", lambda: False)
     x = np.random.default_rng(0).standard_normal(1000, np.float32)
     actual = jax.jit(lambda x: bfloat16.factor(x, "bfloat16").astype(jnp.float32))(x)
     np.testing.assert_array_equal(actual, x.astype(jnp.bfloat16).astype(np.float32))
+    assert (jax.grad(lambda x: 3.0 * bfloat16.factor(x, "bfloat16").sum())(x) == 3).all()
 
 
 def test_a_gpu_gets_xlas_convolutions_and_the_same_features(monkeypatch):
