@@ -14,34 +14,12 @@ def direct(
     x: Float[Array, "image h w c"], kernel: Float[Array, "3 3 c k"]
 ) -> Float[Array, "4 image rows columns k"]:
     """XLA's own convolution, which is cuDNN's on a GPU."""
-    y = _convolve(x, kernel)
+    y = jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
     n, height, width, k = y.shape
     y = y.reshape(n, height // 2, 2, width // 2, 2, k).transpose(2, 4, 0, 1, 3, 5)
     return y.reshape(4, *y.shape[2:])
-
-
-def of_patches(
-    x: Float[Array, "image h h 1"], kernel: Float[Array, "3 3 1 k"]
-) -> Float[Array, "4 image n n k"]:
-    """`direct` for one channel, which is too few for tensor cores.
-
-    The 4 × 4 pixels under a pooling window become channels, and its four corners get a kernel each.
-    """
-    reach = x.shape[1] - 3
-    offsets = itertools.product(range(4), repeat=2)
-    planes = [
-        jax.lax.slice(x, (0, i, j, 0), (len(x), i + reach, j + reach, 1), (1, 2, 2, 1))
-        for i, j in offsets
-    ]
-    kernels = [jnp.pad(kernel, ((a, 1 - a), (b, 1 - b), (0, 0), (0, 0))) for a, b in _CORNERS]
-    y = _convolve(jnp.concatenate(planes, -1), jnp.concatenate(kernels, -1).reshape(1, 1, 16, -1))
-    return jnp.moveaxis(y.reshape(*y.shape[:3], 4, -1), 3, 0)
-
-
-def _convolve(x: Array, kernel: Array) -> Array:
-    return jax.lax.conv_general_dilated(
-        x, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
 
 
 @jax.custom_vjp

@@ -73,8 +73,7 @@ class PaperCNN(nnx.Module):
             # Only training gives up precision for speed, so that predictions match a CPU's.
             dtype = jnp.float32 if seeds is None else jnp.bfloat16
             layers, x = jax.tree.map(lambda a: a.astype(dtype), (layers, self._scaled(images)))
-            on_cudnn = [convolution.of_patches, convolution.direct, convolution.direct]
-            return self._blocks(on_cudnn, layers, x[..., None], seeds)
+            return self._blocks([convolution.direct] * len(layers), layers, x[..., None], seeds)
 
         def of_one(layers: Any, image: Array, seeds: Array | None = None) -> Array:
             convolvers = [convolution.of_pixels, winograd.convolve, winograd.convolve]
