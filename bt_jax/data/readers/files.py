@@ -23,26 +23,21 @@ _MAX_ZIP_DEPTH = 2  # figshare's download is a zip of zips.
 _ZIP = re.compile(r"\.zip(?=/)", re.IGNORECASE)
 _OPENING = threading.RLock()
 _UTF8_FLAG = 1 << 11
-_NOT_UTF8 = "the names in the zip are not UTF-8. Unzip it first"
 
 
 class _Archive:
     def __init__(self, source: str | IO[bytes]) -> None:
         try:
             self.zip = zipfile.ZipFile(source)
+            members = list(_named_members(self.zip))
         except zipfile.BadZipFile:
             raise UnreadableError("the zip is corrupt or cut short. Download it again") from None
         except UnicodeDecodeError:
-            raise UnreadableError(_NOT_UTF8) from None
+            raise UnreadableError("the names in the zip are not UTF-8. Unzip it first") from None
         self.files: dict[str, zipfile.ZipInfo] = {}
         self.folders: set[str] = {""}
-        for member in self.zip.infolist():
-            try:
-                *folders, name = _utf8_name(member).replace("\\", "/").split("/")
-            except UnicodeDecodeError:
-                if member.is_dir():  # Python writes these in a code page, and their files in UTF-8.
-                    continue
-                raise UnreadableError(_NOT_UTF8) from None
+        for path, member in members:
+            *folders, name = path.replace("\\", "/").split("/")
             folders = [folder for folder in folders if folder not in ("", ".", "..")]
             self.folders.update("/".join(folders[: n + 1]) for n in range(len(folders)))
             if name:
@@ -60,11 +55,17 @@ class _Archive:
         return self.zip.open(member)
 
 
-def _utf8_name(member: zipfile.ZipInfo) -> str:
-    """macOS writes UTF-8 without the flag that says so."""
-    if member.flag_bits & _UTF8_FLAG:
-        return member.filename
-    return member.orig_filename.encode("cp437").decode()
+def _named_members(archive: zipfile.ZipFile) -> Iterator[tuple[str, zipfile.ZipInfo]]:
+    """Names are read as UTF-8, which macOS writes without the flag that says so."""
+    for member in archive.infolist():
+        if member.flag_bits & _UTF8_FLAG:
+            yield member.filename, member
+            continue
+        try:
+            yield member.orig_filename.encode("cp437").decode(), member
+        except UnicodeDecodeError:
+            if not member.is_dir():  # Python writes folders in a code page, and files in UTF-8.
+                raise
 
 
 def is_zip(path: str) -> bool:
