@@ -24,9 +24,9 @@ def run(quick: bool) -> Iterator[Timing]:
     classic = functools.partial(grad_cam, average=True)
 
     def maps() -> np.ndarray:
-        logits, activations = inference.run(images)
+        logits, kept = inference.run(images)
         targets = np.eye(4, dtype=np.float32)[logits.argmax(1)]
-        cells = inference.through_head(classic, activations, targets)
+        cells = inference.through_head(classic, kept, targets)
         return spread_cells(cells, network.cell_centres(), 128)
 
     def peer(

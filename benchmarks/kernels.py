@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from benchmarks.timing import Timing, measure
 from bt_jax.core import devices
@@ -25,7 +26,7 @@ from bt_jax.core.feeds import Chunk
 from bt_jax.core.training import Recipe, cross_entropy, first_step
 from bt_jax.explain.gradcam import grad_cam
 from bt_jax.nets.dinov2 import Dinov2
-from bt_jax.nets.paper_cnn import PaperCNN
+from bt_jax.nets.paper_cnn import HIDDEN, PaperCNN
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 from bt_jax.selection import Objective, Problem, knn, nb
 from bt_jax.texture import compiling
@@ -95,8 +96,9 @@ def _networks(images: np.ndarray) -> Iterator[tuple[str, Kernel]]:
         return lambda w, x: work(nnx.merge(graph, w), x), weights, batch
 
     def heat(network: PaperCNN, maps: jax.Array) -> jax.Array:
+        nudged = functools.partial(network.nudged_head, maps, jnp.ones((len(maps), HIDDEN[0])))
         slopes = jnp.ones((len(maps), 4))
-        return grad_cam(lambda x: network.head(x)["logits"], maps, slopes, average=False)
+        return grad_cam(lambda nudge: nudged(nudge)["logits"], maps, slopes, average=False)
 
     paper, dinov2 = PaperCNN(4, seed=0), Dinov2(224, 384, 8, 6, "bfloat16")
     maps = np.ones((len(images), paper.cells, paper.cells, 128), np.float32)
@@ -139,7 +141,9 @@ def _time(kernel: Kernel) -> tuple[float, Counter[str], int]:
     compiled, arguments = devices.jit(function, keep_barriers=True), jax.device_put(arguments)
     seconds = measure("", "", lambda: compiled(*arguments), repeats=5).seconds
     moved = sum(leaf.nbytes for leaf in jax.tree.leaves((arguments, compiled(*arguments))))
-    return seconds or math.nan, count_operations(jax.make_jaxpr(function)(*arguments).jaxpr), moved
+    program = jax.make_jaxpr(function)(*arguments).jaxpr
+    needed, _ = dce_jaxpr(program, [True] * len(program.outvars))
+    return seconds or math.nan, count_operations(needed), moved
 
 
 def count_operations(program: Jaxpr) -> Counter[str]:

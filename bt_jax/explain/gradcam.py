@@ -12,20 +12,20 @@ _FAINTEST_PEAK = 0.01
 
 
 def grad_cam(
-    head: Callable[[Array], Float[Array, "image output"]],
+    nudged: Callable[[Array], Float[Array, "image output"]],
     activations: Float[Array, "image h w channel"],
     slopes: Float[Array, "image output"],
     *,
     average: bool,
 ) -> Float[Array, "image h w"]:
-    """Where each image's activations raise its score, `sum(slopes * head(activations))`.
+    """Where each image's activations raise its score, `sum(slopes * outputs)`.
 
-    With `average`, a channel has one weight, its mean gradient: the classic form. Without, each
-    cell keeps its own (HiResCAM; Draelos and Carin, 2020). A map peaks at 1, or is all 0.
+    `nudged` gives the outputs once its argument is added to the activations. With `average`, a
+    channel's cells are nudged as one, so it has one weight: the classic form. Without, each cell
+    keeps its own (HiResCAM; Draelos and Carin, 2020). A map peaks at 1, or is all 0.
     """
-    (gradients,) = jax.vjp(head, activations)[1](slopes)
-    if average:
-        gradients = gradients.mean((1, 2), keepdims=True)
+    nudge = jnp.zeros_like(activations[:, :1, :1] if average else activations)
+    (gradients,) = jax.vjp(nudged, nudge)[1](slopes)
     evidence = (gradients * activations).sum(-1)
     peak = evidence.max((1, 2), keepdims=True)
     found = peak > _FAINTEST_PEAK * jnp.abs(evidence).max((1, 2), keepdims=True)

@@ -16,6 +16,9 @@ from jaxtyping import Array, Float
 from bt_jax.core import devices
 from bt_jax.core.batching import batch_for, batches, join
 
+# A batch's activations, and the "drive" that its head gave, if it gave one.
+Kept = tuple[Array, Array | None]
+
 
 class Inference:
     """For a network with a `CPU_BATCH`, a `trunk`, and a `head` whose `outputs` become columns."""
@@ -29,20 +32,23 @@ class Inference:
     def outputs(self, pixels: np.ndarray) -> Float[np.ndarray, "image column"]:
         return join([columns for columns, _ in self._forward(pixels)], len(pixels))
 
-    def run(self, pixels: np.ndarray) -> tuple[Float[np.ndarray, "image column"], list[Array]]:
-        """The outputs, and each batch's activations, which stay on the device."""
-        columns, activations = zip(*self._forward(pixels), strict=True)
-        return join(columns, len(pixels)), list(activations)
+    def run(self, pixels: np.ndarray) -> tuple[Float[np.ndarray, "image column"], list[Kept]]:
+        """The outputs, and what `through_head` needs, which stays on the device."""
+        columns, kept = zip(*self._forward(pixels), strict=True)
+        return join(columns, len(pixels)), list(kept)
 
     def through_head(
-        self, function: Callable[..., Array], activations: list[Array], values: np.ndarray
+        self, function: Callable[..., Array], kept: list[Kept], values: np.ndarray
     ) -> np.ndarray:
-        """`function(head, activations, values)`, compiled, where `values` has a row per image."""
+        """`function(nudged, activations, values)`, compiled, where `values` has a row per image.
+
+        `nudged` gives the columns of the network's `nudged_head`.
+        """
         compiled = _compile(*self._static, function)
-        pairs = zip(activations, batches(values, len(activations[0])), strict=True)
+        pairs = zip(kept, batches(values, len(kept[0][0])), strict=True)
         return join([compiled(self._weights, *pair) for pair in pairs], len(values))
 
-    def _forward(self, pixels: np.ndarray) -> Iterator[tuple[Array, Array]]:
+    def _forward(self, pixels: np.ndarray) -> Iterator[tuple[Array, Kept]]:
         compiled = _compile(*self._static, None)
         size = batch_for(pixels.shape[1], self._batch_at_128)
         return (compiled(self._weights, batch) for batch in batches(pixels, size))
@@ -52,18 +58,17 @@ class Inference:
 def _compile(
     graph: nnx.GraphDef, outputs: tuple[str, ...], function: Callable[..., Array] | None
 ) -> Callable[..., Any]:
+    def columns(named: dict[str, Array]) -> Array:
+        return jnp.concatenate([named[name] for name in outputs], axis=1)
+
     # A GPU would otherwise round float32 products to 10 bits.
     @jax.default_matmul_precision("highest")
-    def run(weights: Any, batch: Array, *values: Array) -> Any:
+    def run(weights: Any, batch: Any, *values: Array) -> Any:
         network = nnx.merge(graph, weights)
-
-        def head(activations: Array) -> Array:
-            named = network.head(activations)
-            return jnp.concatenate([named[name] for name in outputs], axis=1)
-
         if function:
-            return function(head, batch, *values)
-        activations = network.trunk(batch)
-        return head(activations), activations
+            nudged = functools.partial(network.nudged_head, *batch)
+            return function(lambda nudge: columns(nudged(nudge)), batch[0], *values)
+        named = network.head(activations := network.trunk(batch))
+        return columns(named), (activations, named.get("drive"))
 
     return devices.jit(run)

@@ -1,6 +1,5 @@
 """Paper A's network: three convolutional blocks and three dense layers."""
 
-import functools
 import itertools
 from typing import Any
 
@@ -87,17 +86,19 @@ class PaperCNN(nnx.Module):
     def head(
         self, maps: Float[Array, "image cell cell channel"], seeds: Array | None = None
     ) -> dict[str, Array]:
-        """The logits, and the features at each of `TAPS`."""
-        x = flat = maps.reshape(len(maps), -1)
-        first, second, last = self.denses
-        wide: Any = first if seeds is None else functools.partial(wide_linear, first)
-        for i, layer in enumerate([wide, second]):
-            drive = layer(x)
-            x = dropout(nnx.relu(drive), None if seeds is None else seeds[:, i], self.dense_dropout)
-        # The tap has x's values and the drive's gradient. A classifier may decide by a feature
-        # being off, and a map must then show what turned it off, which ReLU's gradient hides.
-        dense = jax.lax.stop_gradient(x) + (drive - jax.lax.stop_gradient(drive))
-        return {"conv": flat, "dense": dense, "logits": last(x)}
+        """The logits, the features at each of `TAPS`, and the first dense layer's "drive"."""
+        flat, first = maps.reshape(len(maps), -1), self.denses[0]
+        return self._taps(flat, first(flat) if seeds is None else wide_linear(first, flat), seeds)
+
+    def nudged_head(self, maps: Array, drive: Array, nudge: Array) -> dict[str, Array]:
+        """`head(maps + nudge)`, to differentiate at a nudge of 0, given that head's "drive".
+
+        The first layer is nearly all of the head's work, and here it is not done again. A nudge
+        that all cells share meets the kernel's sum over them, so its gradient is cheap too.
+        """
+        kernel = self.denses[0].kernel[...].reshape(*maps.shape[1:], -1)
+        drive += _gradient_only(jnp.einsum("nhwc,hwck->nk", nudge, kernel))
+        return self._taps((maps + nudge).reshape(len(maps), -1), drive, None)
 
     def cell_centres(self) -> Float[np.ndarray, " cell"]:
         """The pixel on which each row or column of the trunk's output is centred."""
@@ -105,6 +106,18 @@ class PaperCNN(nnx.Module):
 
     def tap_widths(self) -> dict[str, int]:
         return {"dense": HIDDEN[-1], "conv": self.cells**2 * CHANNELS[-1]}
+
+    def _taps(self, flat: Array, drive: Array, seeds: Array | None) -> dict[str, Array]:
+        def activate(x: Array, i: int) -> Array:
+            return dropout(nnx.relu(x), None if seeds is None else seeds[:, i], self.dense_dropout)
+
+        _, second, last = self.denses
+        second_drive = second(activate(drive, 0))
+        x = activate(second_drive, 1)
+        # The tap has x's values and its drive's gradient. A classifier may decide by a feature
+        # being off, and a map must then show what turned it off, which ReLU's gradient hides.
+        dense = jax.lax.stop_gradient(x) + _gradient_only(second_drive)
+        return {"conv": flat, "drive": drive, "dense": dense, "logits": last(x)}
 
     def _scaled(self, images: Array) -> Array:
         x = images.astype(jnp.float32) / 255
@@ -115,3 +128,12 @@ class PaperCNN(nnx.Module):
             seed, rate = (None, 0.0) if seeds is None else (seeds[..., i, :], self.conv_dropout)
             x = relu_pool_dropout(convolve(x, kernel), bias, seed, rate)
         return x
+
+
+@jax.custom_jvp
+def _gradient_only(x: Array) -> Array:
+    """Zeros with the gradient of `x`, which itself need never be computed."""
+    return jnp.zeros_like(x)
+
+
+_gradient_only.defjvps(lambda tangent, zeros, x: tangent)

@@ -100,6 +100,9 @@ class ResidualCNN(nnx.Module):
         flat = maps.reshape(len(maps), self.cells**2, -1, FEATURES).mean(2).reshape(len(maps), -1)
         return {"conv": flat, "dense": features, "logits": self._logits(features)}
 
+    def nudged_head(self, maps: Array, drive: None, nudge: Array) -> dict[str, Array]:
+        return self.head(maps + nudge)
+
     def cell_centres(self) -> Float[np.ndarray, " cell"]:
         """The pixel on which each row or column of the trunk's output is centred."""
         return (STRIDE - 1) / 2 + STRIDE * np.arange(self.cells)

@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,8 +11,8 @@ ACTIVATIONS = RNG.uniform(size=(3, 5, 5, 6)).astype(np.float32)
 WEIGHTS = RNG.normal(size=(5, 5, 6, 3)).astype(np.float32)
 
 
-def linear_head(activations):
-    return jnp.tensordot(activations, WEIGHTS, 3)
+def linear_head(nudge):
+    return jnp.tensordot(ACTIVATIONS + nudge, WEIGHTS, 3)
 
 
 @pytest.mark.parametrize("average", [True, False])
@@ -31,8 +30,8 @@ def test_each_image_gets_the_map_of_its_own_class(average, confidence):
 
 @pytest.mark.parametrize("slope", [0.0, -1.0])
 def test_a_map_with_no_evidence_is_all_zero_and_draws_nothing(slope):
-    def head(activations):
-        return activations.sum((1, 2, 3))[:, None]
+    def head(nudge):
+        return (ACTIVATIONS + nudge).sum((1, 2, 3))[:, None]
 
     maps = grad_cam(head, ACTIVATIONS, jnp.full((3, 1), slope), average=False)
     np.testing.assert_array_equal(maps, 0)
@@ -46,7 +45,9 @@ def test_the_map_lies_on_the_cell_that_the_trees_read():
     labels = (activations[:, 3, 1, 0] > 0.5).astype(int)
     shap = BoostedTrees(20).fit(features, labels).shap_values(features, labels)
     slopes = slopes_from_shap(shap, features, features.mean(0), features.std(0))
-    maps = grad_cam(jax.vmap(jnp.ravel), activations, slopes, average=False)
+    maps = grad_cam(
+        lambda by: (activations + by).reshape(400, 25), activations, slopes, average=False
+    )
     clear = activations[:, 3, 1, 0] > 0.6
     assert (np.argmax(maps.reshape(400, 25)[clear], 1) == 3 * 5 + 1).all()
     assert not maps[np.abs(activations[:, 3, 1, 0] - 0.3) < 0.1].any()  # An absence is nowhere.

@@ -97,3 +97,16 @@ def test_a_feature_that_is_off_still_has_a_gradient_for_maps():
     off = int(np.argmin(network.head(maps)["dense"][0]))
     value, gradient = jax.value_and_grad(lambda m: network.head(m)["dense"][0, off])(maps)
     assert value == 0 and np.abs(gradient).max() > 0
+
+
+@pytest.mark.parametrize("tap", [*PaperCNN.TAPS, "logits"])
+@pytest.mark.parametrize("cells", [1, 4])
+def test_a_nudge_has_the_gradient_of_the_whole_head(tap, cells):
+    network, rng = network_for("cpu", 48), np.random.default_rng(0)
+    maps, nudge = rng.random((3, 4, 4, 128), "f4"), np.zeros((3, cells, cells, 128), "f4")
+    drive = network.head(maps)["drive"]
+    values, back = jax.vjp(lambda by: network.nudged_head(maps, drive, by)[tap], nudge)
+    plain, plain_back = jax.vjp(lambda by: network.head(maps + by)[tap], nudge)
+    slopes = rng.standard_normal(plain.shape, "f4")
+    assert relative_error(values, plain) < 1e-5
+    assert relative_error(back(slopes)[0], plain_back(slopes)[0]) < 1e-5

@@ -104,8 +104,8 @@ def test_the_mirror_view_averages_the_logits_and_turns_its_map_back():
         logits, activations = inference.run(images)
         return logits, inference.through_head(evidence, activations, np.ones_like(logits))
 
-    def evidence(head, activations, slopes):
-        return (jax.vjp(head, activations)[1](slopes)[0] * activations).sum(-1)
+    def evidence(nudged, activations, slopes):
+        return (jax.vjp(nudged, 0 * activations)[1](slopes)[0] * activations).sum(-1)
 
     logits, cells = logits_and_evidence(False, np.concatenate([IMAGES, IMAGES[:, :, ::-1]]))
     both_logits, both_cells = logits_and_evidence(True, IMAGES)

@@ -42,13 +42,13 @@ def _compile(average: bool) -> Callable[..., Array]:
         activations, slopes = share[0].astype(usual.dtype), share[1]
         n, side = len(slopes), math.isqrt(len(usual))
         grid = slice(-(side**2), None)
+        departures = (activations - usual)[:, grid].reshape(n, side, side, -1)
 
-        def features(departures: Array) -> Array:
-            cells = usual[grid] + departures.reshape(n, side**2, -1)
+        def features(nudge: Array) -> Array:
+            cells = usual[grid] + (departures + nudge).reshape(n, side**2, -1)
             # Not `.at[].set`: when it covers the whole array, JAX 0.11.2's compiler crashes.
             return backbone.features(jnp.hstack([activations[:, : grid.start], cells]))
 
-        departures = (activations - usual)[:, grid].reshape(n, side, side, -1)
         return grad_cam(features, departures, slopes, average=average)
 
     return devices.jit(functools.partial(devices.map_shares, of_share))

@@ -92,10 +92,10 @@ class CnnExtractor:
         return extractor
 
     def extract(self, pixels: np.ndarray) -> Extraction:
-        columns, activations = self._inference.run(pixels)
+        columns, kept = self._inference.run(pixels)
 
         def locate(slopes: np.ndarray, average: bool) -> np.ndarray:
-            cells = self._inference.through_head(_GRAD_CAMS[average], activations, slopes)
+            cells = self._inference.through_head(_GRAD_CAMS[average], kept, slopes)
             return spread_cells(cells, self.network.cell_centres(), self.view.size)
 
         return Extraction(columns, locate)
