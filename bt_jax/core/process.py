@@ -21,6 +21,8 @@ _FROZEN_BY_PYTHON = 1000  # At most. Any more were frozen by the caller, and mus
 # glibc would give each freed array back to the system, which clears it again for the next one.
 # These are its M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
 _MALLOC_SETTINGS = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}
+# Each of its heaps keeps that much, and threads would spread over eight heaps for each core.
+_M_ARENA_MAX = -8
 
 
 def prepare_process() -> None:
@@ -37,7 +39,8 @@ def prepare_process() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Or Python would search every object for cycles on its way out.
     if platform.libc_ver()[0] == "glibc":
-        for setting, size in _MALLOC_SETTINGS.items():
+        heaps = {_M_ARENA_MAX: len(os.sched_getaffinity(0))}
+        for setting, size in (_MALLOC_SETTINGS | heaps).items():
             ctypes.CDLL(None).mallopt(setting, size)
 
 
