@@ -27,4 +27,6 @@ def get_config(variant: str = "") -> ConfigDict:
     else:
         config.data.validation_fraction = 0.1  # The network never learns from these rows.
         config.train.epochs = 35
+        # A few features part the network's own training rows, and every tree would read those.
+        config.grids.xgboost.update(max_depth=(3,), colsample_bytree=(0.03, 1.0))
     return config
