@@ -50,6 +50,10 @@ def tf_data_feed(plan: Plan) -> Feed:
     """Augments on the host, a chunk ahead of training."""
     tf = import_tensorflow()
     size = plan.pixels.shape[1]
+    # The autotuner's thread sleeps for spells that double in length. It often misses the call to
+    # wake as an epoch's iterator closes, and the epoch then lasts up to twice as long.
+    options = tf.data.Options()
+    options.autotune.enabled = False
 
     @tf.autograph.experimental.do_not_convert  # It has no branch on a tensor to rewrite.
     def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
@@ -68,7 +72,7 @@ def tf_data_feed(plan: Plan) -> Feed:
     def epoch(number: int) -> Iterator[Chunk]:
         chunks = plan.chunks(number, _CHUNK_STEPS)
         inputs = tuple(map(np.concatenate, zip(*(chunk.inputs for chunk in chunks), strict=True)))
-        dataset = tf.data.Dataset.from_tensor_slices(inputs)
+        dataset = tf.data.Dataset.from_tensor_slices(inputs).with_options(options)
         # Cores train in step, so one that warped a chunk alone would hold up all the others.
         warped = dataset.map(warp, joblib.cpu_count()).batch(_CHUNK_STEPS).prefetch(1)
         for chunk, images in zip(chunks, warped.as_numpy_iterator(), strict=True):

@@ -52,6 +52,14 @@ def test_both_feeds_give_the_same_batches_and_each_epoch_new_ones(contrast):
     assert np.abs(images - first_epoch(tf_data_feed(plan), 1)[0]).mean() > 5
 
 
+def test_no_epoch_can_be_left_waiting_for_the_autotuner(monkeypatch):
+    kind = import_tensorflow().data.Dataset
+    seen, iterate = [], kind.as_numpy_iterator
+    monkeypatch.setattr(kind, "as_numpy_iterator", lambda self: seen.append(self) or iterate(self))
+    first_epoch(tf_data_feed(Plan(IMAGES, LABELS, PAPER, 4, 0)))
+    assert [dataset.options().autotune.enabled for dataset in seen] == [False]
+
+
 def test_without_augmentation_each_image_arrives_once_with_its_label():
     images, labels = first_epoch(tf_data_feed(Plan(IMAGES, LABELS, Augmentation(), 4, 0)))
     source = [np.abs(IMAGES - image).sum((1, 2)).argmin() for image in images]
