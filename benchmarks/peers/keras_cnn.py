@@ -27,19 +27,24 @@ def epoch(
     images: np.ndarray, labels: np.ndarray, held_out: np.ndarray, precision: str, compiled: bool
 ) -> Callable[[], Any]:
     model = build(precision, compiled)
-    ready, validation = (
-        tf.data.Dataset.from_tensor_slices((scaled(x), labels[: len(x)]))
-        .batch(32)
-        .cache()
-        .prefetch(tf.data.AUTOTUNE)
-        for x in (images, held_out)
-    )
+    ready, validation = (batches((scaled(x), labels[: len(x)]), 32) for x in (images, held_out))
     return lambda: model.fit(ready, validation_data=validation, verbose=0, shuffle=False).history
 
 
 def inference(images: np.ndarray, batch: int, precision: str, compiled: bool) -> Callable[[], Any]:
-    model, inputs = build(precision, compiled), scaled(images)
-    return lambda: model.predict(inputs, batch_size=batch, verbose=0)
+    model, inputs = build(precision, compiled), batches(scaled(images), batch)
+    return lambda: model.predict(inputs, verbose=0)
+
+
+def batches(arrays: Any, size: int) -> tf.data.Dataset:
+    return prefetched(tf.data.Dataset.from_tensor_slices(arrays).batch(size).cache())
+
+
+def prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Without the autotuner, for whose sleeping thread Keras would often wait after an epoch."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.prefetch(2).with_options(options)
 
 
 def scaled(images: np.ndarray) -> np.ndarray:

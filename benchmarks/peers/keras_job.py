@@ -13,7 +13,7 @@ from PIL import Image
 from xgboost import XGBClassifier
 
 from benchmarks.peers.folders import read_classes
-from benchmarks.peers.keras_cnn import build, scaled
+from benchmarks.peers.keras_cnn import batches, build, prefetched, scaled
 
 _MAP_LAYER, _FEATURE_LAYER = 7, -3
 
@@ -32,17 +32,22 @@ def main(data: Path, output: Path, epochs: int) -> None:
         zoom_range=0.2,
         horizontal_flip=True,
     )
+    flow = generator.flow(images[~is_held], labels[~is_held], batch_size=32)
+    kinds = (tf.TensorSpec((None, *images.shape[1:])), tf.TensorSpec((None,), tf.int64))
     model = build("f32")
     model.fit(
-        generator.flow(images[~is_held], labels[~is_held], batch_size=32),
-        validation_data=(images[is_held], labels[is_held]),
+        prefetched(tf.data.Dataset.from_generator(lambda: flow, output_signature=kinds)),
+        steps_per_epoch=len(flow),
+        validation_data=batches((images[is_held], labels[is_held]), 32),
         epochs=epochs,
+        shuffle=False,  # The generator does.
         verbose=0,
     )
     extractor = keras.Sequential(model.layers[: _FEATURE_LAYER + 1])
     trees = XGBClassifier(n_estimators=100, learning_rate=0.01, max_depth=3, max_bin=64)
-    trees.fit(extractor.predict(images, verbose=0), labels)
-    print(f"Accuracy {trees.score(extractor.predict(test, verbose=0), truth):.1%}")
+    trees.fit(extractor.predict(batches(images, 32), verbose=0), labels)
+    features = extractor.predict(batches(test, 32), verbose=0)
+    print(f"Accuracy {trees.score(features, truth):.1%}")
 
     @tf.function
     def grad_cam(batch: tf.Tensor) -> tf.Tensor:
