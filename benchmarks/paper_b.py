@@ -1,16 +1,14 @@
 """Paper B's whole job with its printed settings, cold, from JPEG files to LIME of each test."""
 
-import statistics
-from collections import defaultdict
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.files import write_classes
 from benchmarks.processes import run_python, scratch_folder, training_command
-from benchmarks.timing import Timing, skipped
+from benchmarks.timing import Timing, in_turns, skipped
 
-# Runs this short are unsteady, so the sides take turns, and each gives its median.
-_SPLITS = {"published": ("one split", 7), "folds": ("five folds", 3)}
+_SPLITS = {"published": ("one split", 7), "folds": ("five folds", 3)}  # And their turns.
 _TRAIN_AND_EXPLAIN = """
 import csv, sys
 import bt_jax, bt_jax.main
@@ -31,17 +29,14 @@ def run(quick: bool) -> Iterator[Timing]:
             continue
         with scratch_folder() as folder:
             data = write_classes(folder / "data", n, 300, classes=2)
-            seconds = defaultdict(list)
-            for turn in range(1 if quick else turns):
-                seconds["bt_jax"].append(_ours(data, split))
-                for style in ("tuned", "usual")[: 1 if turn else None]:
-                    peer = ["-m", "benchmarks.peers.sklearn_job", data, split, style]
-                    seconds[f"scikit-learn and lime, {style}"].append(
-                        run_python(peer, folder).seconds
-                    )
-        for by, times in seconds.items():
-            spread = f"{min(times):.2f} to {max(times):.2f} s" if len(times) > 1 else ""
-            yield Timing(work, by, statistics.median(times), note=spread)
+            yield from in_turns(functools.partial(_turn, work, data, split), 1 if quick else turns)
+
+
+def _turn(work: str, data: Path, split: str, number: int) -> Iterator[Timing]:
+    yield Timing(work, "bt_jax", _ours(data, split))
+    for style in ("tuned", "usual")[: 1 if number else None]:
+        peer = ["-m", "benchmarks.peers.sklearn_job", data, split, style]
+        yield Timing(work, f"scikit-learn and lime, {style}", run_python(peer, data.parent).seconds)
 
 
 def _ours(data: Path, split: str) -> float:

@@ -6,8 +6,9 @@ A benchmark is a module of this package with `run(quick: bool) -> Iterator[Timin
 import importlib.util
 import statistics
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import jax
 
@@ -43,6 +44,19 @@ def measure(
     typical = statistics.median(seconds() for _ in range(repeats))
     extra = None if first is None else max(first - typical, 0.0)
     return Timing(work, by, seconds=typical, compile_seconds=extra, items=items, note=note)
+
+
+def in_turns(turn: Callable[[int], Iterable[Timing]], n_turns: int) -> Iterator[Timing]:
+    """Each side's median turn. A machine's speed drifts, and this way all sides share the drift."""
+    sides = defaultdict(list)
+    for number in range(n_turns):
+        for timing in turn(number):
+            sides[timing.by].append(timing)
+    for timings in sides.values():
+        timings.sort(key=lambda timing: timing.seconds or 0)
+        least, most = timings[0].seconds, timings[-1].seconds
+        median = timings[len(timings) // 2]
+        yield median if least == most else replace(median, note=f"{least:.2f} to {most:.2f} s")
 
 
 def fastest(alike: Iterable[Timing]) -> Timing:

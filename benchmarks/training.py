@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.frameworks import FRAMEWORKS, time_peer
 from benchmarks.processes import run_python, scratch_folder, training_command
-from benchmarks.timing import Timing, measure, skipped
+from benchmarks.timing import Timing, in_turns, measure, skipped
 from bt_jax.core import devices
 from bt_jax.core.feeds import Feed
 from bt_jax.core.training import Recipe, train
@@ -26,17 +26,21 @@ def run(quick: bool) -> Iterator[Timing]:
     on_gpu = devices.platform() == "gpu"
     n = 64 if quick else 4096 if on_gpu else 2048  # Validation then fills whole batches.
     work = f"Training, an epoch of {n:,} images"
-    for feed, packages in (("tf.data", ["tensorflow"]), ("device", [])):
-        by = f"bt_jax, the command, {feed} feed"
-        missing = skipped(work, by, "ml_collections", "xgboost", *packages)
-        yield missing or _command(work, by, feed, n, epochs=2 if quick else 6)
     images, labels = draw_slices(n, 128, 0)
-    if on_gpu or quick:  # It runs on GPU hosts that lack the command's packages.
-        yield _loop(work, images, labels, images[: n // 4])
-    # On a CPU, both peers are slower compiled than not.
-    for framework in FRAMEWORKS:
-        data = (images, labels, images[: n // 4])
-        yield from time_peer(work, framework, "epoch", data, compiled=(on_gpu,), repeats=2)
+
+    def turn(_: int) -> Iterator[Timing]:
+        for feed, packages in (("tf.data", ["tensorflow"]), ("device", [])):
+            by = f"bt_jax, the command, {feed} feed"
+            missing = skipped(work, by, "ml_collections", "xgboost", *packages)
+            yield missing or _command(work, by, feed, n, epochs=2 if quick else 6 if on_gpu else 4)
+        if on_gpu or quick:  # It runs on GPU hosts that lack the command's packages.
+            yield _loop(work, images, labels, images[: n // 4])
+        # On a CPU, both peers are slower compiled than not.
+        for framework in FRAMEWORKS:
+            data = (images, labels, images[: n // 4])
+            yield from time_peer(work, framework, "epoch", data, compiled=(on_gpu,), repeats=2)
+
+    yield from in_turns(turn, 1 if quick or on_gpu else 3)
     if on_gpu:
         yield _fifty_epochs(*draw_slices(n if quick else 4570, 128, 0))
 

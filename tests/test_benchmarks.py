@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.kernels import count_operations
 from benchmarks.processes import run_python
+from benchmarks.timing import Timing, in_turns
 from tests.commands import ROOT
 
 
@@ -31,6 +32,17 @@ def test_operations_are_counted_through_loops():
     inputs = (np.ones((2, 7, 6, 7)), np.ones((3, 7, 3, 3)), np.ones((20, 5), jax.numpy.bfloat16))
     counts = count_operations(jax.make_jaxpr(work)(*inputs).jaxpr)
     assert counts == {"float32": 2 * (2 * 3 * 20) * (7 * 9), "bfloat16": 2 * 2 * 3 * 20 * 5}
+
+
+def test_each_side_gives_its_median_turn_and_a_skipped_one_says_so():
+    def turn(number):
+        yield Timing("work", "ours", (9.0, 1.0, 2.0)[number], compile_seconds=number)
+        yield Timing("work", "peer", note="skipped")
+
+    assert list(in_turns(turn, 3)) == [
+        Timing("work", "ours", 2.0, compile_seconds=2, note="1.00 to 9.00 s"),
+        Timing("work", "peer", note="skipped"),
+    ]
 
 
 def test_a_process_that_fails_is_not_timed(tmp_path):
