@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -7,6 +10,7 @@ import pytest
 from bt_jax.data.augmentation import Augmentation, affine_matrices
 from bt_jax.data.feeding import Plan, device_feed, import_tensorflow, tf_data_feed
 from bt_jax.data.phantoms import CLASSES, draw_slices, phantoms
+from tests.commands import ROOT
 
 PAPER = Augmentation(rotation=20, shift=0.2, shear=0.2, zoom=0.2, flip=True)
 IMAGES, LABELS = draw_slices(10, 48, 0)
@@ -58,6 +62,19 @@ def test_no_epoch_can_be_left_waiting_for_the_autotuner(monkeypatch):
     monkeypatch.setattr(kind, "as_numpy_iterator", lambda self: seen.append(self) or iterate(self))
     first_epoch(tf_data_feed(Plan(IMAGES, LABELS, PAPER, 4, 0)))
     assert [dataset.options().autotune.enabled for dataset in seen] == [False]
+
+
+def test_flags_meant_for_jax_do_not_stop_tensorflow_and_are_kept():
+    script = """
+import os
+from tests.data.test_augmentation import IMAGES, LABELS, PAPER, Plan, first_epoch, tf_data_feed
+images, _ = first_epoch(tf_data_feed(Plan(IMAGES, LABELS, PAPER, 4, 0)))
+print(len(images), os.environ["XLA_FLAGS"])
+"""
+    flag = "--xla_cpu_aot_emit_shared_object=false"  # TensorFlow's XLA has no such flag.
+    environment = os.environ | {"XLA_FLAGS": flag}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)
+    assert printed.decode().split() == ["10", flag]
 
 
 def test_without_augmentation_each_image_arrives_once_with_its_label():
