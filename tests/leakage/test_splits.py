@@ -96,6 +96,16 @@ def test_folds_test_every_row_once_in_each_repeat(data, n_folds):
         assert [assert_sound(fold, labels, group) for fold in repeat] == [0] * n_folds
 
 
+@pytest.mark.parametrize("n_folds", [4, 5, 6])
+@pytest.mark.parametrize("seed", range(5))
+def test_classes_with_fewer_groups_than_folds_still_fill_every_fold(n_folds, seed):
+    group = np.repeat(np.arange(6), [60, 5, 2, 1, 1, 1])
+    (folds,) = split(group // 3, group, "folds", n_folds=n_folds, seed=seed).folds
+    assert len(folds) == n_folds
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(len(group)))
+    assert [assert_sound(fold, group // 3, group) for fold in folds] == [0] * n_folds
+
+
 def test_shares_are_met_in_each_class_and_follow_the_seed():
     group = np.repeat(np.arange(300), np.random.default_rng(0).integers(1, 30, 300))
     labels = np.digitize(group, [200, 270])

@@ -93,10 +93,10 @@ class Splitter:
         repeats = []
         for _ in range(n_repeats):
             if given is None:
-                tests = self._deal(everything, [1 / n_folds] * n_folds)
+                tests = self._deal_folds(n_folds)
             else:
                 tests = [np.flatnonzero(given == fold) for fold in np.unique(given)]
-            repeats.append([self._fold(test) for test in tests if len(test)])
+            repeats.append([self._fold(test) for test in tests])
         if given is None:
             self.notes.append(
                 f"Images were dealt by group into {len(repeats[0])} stratified folds."
@@ -115,6 +115,18 @@ class Splitter:
 
     def missing_classes(self, rows: Rows) -> str:
         return self._name(self._class_sizes(rows) == 0)
+
+    def _deal_folds(self, n_folds: int) -> list[Rows]:
+        """If every class has fewer groups than folds, those left empty take a spare group each."""
+        dealt = self._deal(np.arange(len(self.group)), [1 / n_folds] * n_folds)
+        tests = [test for test in dealt if len(test)]
+        while len(tests) < n_folds:
+            fullest = int(np.argmax([len(np.unique(self.group[test])) for test in tests]))
+            rows = tests[fullest]
+            is_moved = self.group[rows] == self.group[rows[0]]
+            tests[fullest] = rows[~is_moved]
+            tests.append(rows[is_moved])
+        return tests
 
     def _fold(self, test: Rows) -> Partition:
         rest = self._unrelated(np.arange(len(self.group)), test)
