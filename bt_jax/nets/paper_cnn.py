@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from bt_jax.core import devices
 from bt_jax.core.affine import Affine
 from bt_jax.core.errors import UserError
+from bt_jax.core.process import has_bfloat16
 from bt_jax.nets import convolution, winograd
 from bt_jax.nets.dropout import draw_seeds, dropout
 from bt_jax.nets.pooling import relu_pool_dropout
@@ -68,9 +69,10 @@ class PaperCNN(nnx.Module):
         seen = FIELD + STRIDE * (self.cells - 1)
         images = images[:, :seen, :seen]
         layers: list[Any] = [(conv.kernel[...], conv.bias[...]) for conv in self.convs]
+        # Only training gives up precision for speed, so that all machines predict alike.
+        is_rounded = seeds is not None and (self.platform != "cpu" or has_bfloat16())
+        dtype = jnp.bfloat16 if is_rounded else jnp.float32
         if self.platform != "cpu":
-            # Only training gives up precision for speed, so that predictions match a CPU's.
-            dtype = jnp.float32 if seeds is None else jnp.bfloat16
             layers, x = jax.tree.map(lambda a: a.astype(dtype), (layers, self._scaled(images)))
             return self._blocks([convolution.direct] * len(layers), layers, x[..., None], seeds)
 
@@ -78,7 +80,9 @@ class PaperCNN(nnx.Module):
             convolvers = [convolution.of_pixels, winograd.convolve, winograd.convolve]
             return self._blocks(convolvers, layers, self._scaled(image), seeds)
 
-        layers[1:] = [(winograd.transform_kernel(kernel), bias) for kernel, bias in layers[1:]]
+        layers[1:] = [
+            (winograd.transform_kernel(kernel, dtype), bias) for kernel, bias in layers[1:]
+        ]
         if seeds is None:
             return devices.map_new_images(of_one, layers, images)
         return devices.map_images(lambda own, pair: of_one(own, *pair), layers, (images, seeds))

@@ -1,37 +1,45 @@
 """Winograd's F(4 × 4, 3 × 3) convolution of one image (Lavin and Gray, 2016).
 
-It takes a quarter of the multiplications of the direct form, and on a CPU is faster in float32
-than that is in bfloat16. Each 6 × 6 tile of input gives a 4 × 4 tile of output:
-Y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A.
+It takes a quarter of the multiplications of the direct form. Each 6 × 6 tile of input gives a
+4 × 4 tile of output: Y = Aᵀ [(G g Gᵀ) ⊙ (Bᵀ d B)] A. The transforms and all sums are in float32,
+and only the factors of ⊙ may be rounded to less.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-_BT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-
-Kernel = tuple[Float[Array, "36 c k"], Float[Array, "36 k c"]]
+# With bfloat16 factors, results are off by 1%. The usual points, 0, ±1 and ±2, would double that.
+_POINTS = np.array([0, 5 / 8, -5 / 8, 3 / 2, -3 / 2])
+_contract = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
 
 
-def transform_kernel(kernel: Float[Array, "3 3 c k"]) -> Kernel:
-    """G g Gᵀ, and its transpose for the gradient: made once for all the images of a batch."""
+def _evaluation(n_terms: int) -> Float[np.ndarray, "6 term"]:
+    """Takes a polynomial to its values at the points and at infinity."""
+    return np.vstack([np.vander(_POINTS, n_terms, increasing=True), np.eye(n_terms)[-1]])
+
+
+_AT, _G = _evaluation(4).T, _evaluation(3)
+_BT = np.linalg.inv(_evaluation(6)).T.round(12)  # Exact zeros cost nothing.
+
+
+class Kernel(NamedTuple):
+    tiles: Float[Array, "36 c k"]  # G g Gᵀ in float32, in which the images' gradients add up.
+    factor: Float[Array, "36 c k"]  # The same, in the type of all factors.
+    transposed: Float[Array, "36 k c"]
+
+
+def transform_kernel(kernel: Float[Array, "3 3 c k"], dtype: DTypeLike) -> Kernel:
+    """Made once for all the images of a batch."""
     tiles = jnp.tensordot(np.einsum("ah,bw->bahw", _G, _G).reshape(36, 3, 3), kernel, 2)
-    return tiles, jax.lax.stop_gradient(tiles.mT)
+    factor = jax.lax.stop_gradient(tiles).astype(dtype)
+    return Kernel(tiles, factor, factor.mT)
 
 
 def convolve(x: Float[Array, "h h c"], kernel: Kernel) -> Float[Array, "4 rows rows k"]:
@@ -43,9 +51,10 @@ def convolve(x: Float[Array, "h h c"], kernel: Kernel) -> Float[Array, "4 rows r
 
 
 @jax.custom_vjp
-def _convolve(x: Array, kernel: Array, transposed: Array) -> Array:
+def _convolve(x: Array, tiles: Array, factor: Array, transposed: Array) -> Array:
     n = len(x) // 4
-    products = (_input_tiles(x) @ kernel).reshape(6, 6, n, 1, n, 1, -1)
+    products = _contract("btc,bck->btk", _input_tiles(x, factor.dtype), factor)
+    products = products.reshape(6, 6, n, 1, n, 1, -1)
     # A tile holds two windows each way. Their weights are broadcast, where a stack of the results
     # would be stored, so the whole transform fuses into the pooling that follows.
     weights = [_AT[corner::2].T[..., None] for corner in (0, 1)]
@@ -54,21 +63,21 @@ def _convolve(x: Array, kernel: Array, transposed: Array) -> Array:
     return jnp.stack([corner.reshape(2 * n, 2 * n, -1) for corner in corners])
 
 
-def _forward(x: Array, kernel: Array, transposed: Array) -> tuple[Array, tuple[Array, Array]]:
+def _forward(x: Array, tiles: Array, factor: Array, transposed: Array) -> tuple[Array, tuple]:
     # The input's tiles are twice its size: making them again is cheaper than storing them.
-    return _convolve(x, kernel, transposed), (x, transposed)
+    return _convolve(x, tiles, factor, transposed), (x, transposed)
 
 
-def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, None]:
+def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array, None, None]:
     x, transposed = saved
-    n = len(x) // 4
+    n, dtype = len(x) // 4, transposed.dtype
     y, places = gradient.reshape(2, 2, n, 2, n, 2, -1), list(np.ndindex(2, 2))
     half = _mix(_AT.T, [y[corner, :, :, window] for window, corner in places])
-    products = _mix(_AT.T, [half[:, corner, :, :, window] for window, corner in places])
+    products = _mix(_AT.T, [half[:, corner, :, :, window] for window, corner in places], dtype)
     products = products.reshape(36, n * n, -1)
-    tiles = (products @ transposed).reshape(6, 6, n, n, -1)
+    tiles = _contract("btk,bkc->btc", products, transposed).reshape(6, 6, n, n, -1)
     to_input = _overlap_add(_mix(_BT.T, _overlap_add(_mix(_BT.T, tiles), axis=2)), axis=0)
-    return to_input, jnp.einsum("btc,btk->bck", _input_tiles(x), products), None
+    return to_input, _contract("btc,btk->bck", _input_tiles(x, dtype), products), None, None
 
 
 _convolve.defvjp(_forward, _backward)
@@ -80,15 +89,18 @@ def _weigh(weights: Iterable[np.ndarray], planes: Sequence[Array] | Array) -> Ar
     return sum(rest, first)
 
 
-def _mix(matrix: np.ndarray, planes: Sequence[Array] | Array) -> Array:
-    return jnp.stack([_weigh(row, planes) for row in matrix])
+def _mix(matrix: np.ndarray, planes: Sequence[Array] | Array, dtype: DTypeLike = "f4") -> Array:
+    return jnp.stack([_weigh(row, planes).astype(dtype) for row in matrix])
 
 
-def _input_tiles(x: Float[Array, "h h c"]) -> Float[Array, "36 tile c"]:
+def _input_tiles(x: Float[Array, "h h c"], dtype: DTypeLike) -> Float[Array, "36 tile c"]:
     reach = len(x) - 5
-    for axis in (0, 2):
-        x = _mix(_BT, [jax.lax.slice_in_dim(x, j, j + reach, 4, axis) for j in range(6)])
-    return x.reshape(36, -1, x.shape[-1])
+
+    def taps(array: Array, axis: int) -> list[Array]:
+        return [jax.lax.slice_in_dim(array, j, j + reach, 4, axis) for j in range(6)]
+
+    half = _mix(_BT, taps(x, 0))
+    return _mix(_BT, taps(half, 2), dtype).reshape(36, -1, x.shape[-1])
 
 
 def _overlap_add(taps: Array, axis: int) -> Array:

@@ -5,6 +5,7 @@ import pytest
 from flax import nnx
 
 from bt_jax.data.phantoms import draw_slices
+from bt_jax.nets import convolution, paper_cnn, winograd
 from bt_jax.nets.dropout import draw_seeds, survivors
 from bt_jax.nets.inference import Inference
 from bt_jax.nets.paper_cnn import PaperCNN
@@ -24,21 +25,41 @@ def test_it_has_the_papers_number_of_parameters():
 
 
 @pytest.mark.parametrize(
-    ("platform", "size", "training", "tolerance"),
+    ("platform", "size", "training", "has_bfloat16", "tolerance"),
     [
-        ("cpu", 128, True, 2e-3),  # A pooling window that is nearly tied may go the other way.
-        ("cpu", 41, False, 1e-4),  # An odd number of cells, which does not fill Winograd's tiles.
-        ("gpu", 48, False, 1e-4),
-        ("gpu", 48, True, 0.2),  # In bfloat16, many windows are tied.
+        ("cpu", 128, True, False, 2e-3),  # A window that is nearly tied may go the other way.
+        ("cpu", 128, True, True, 0.2),  # In bfloat16, many do.
+        ("cpu", 41, False, True, 1e-4),  # An odd number of cells does not fill Winograd's tiles.
+        ("gpu", 48, False, False, 1e-4),
+        ("gpu", 48, True, False, 0.2),
     ],
 )
-def test_tuned_paths_match_plain_layers(platform, size, training, tolerance):
+def test_tuned_paths_match_plain_layers(
+    platform, size, training, has_bfloat16, tolerance, monkeypatch
+):
+    monkeypatch.setattr(paper_cnn, "has_bfloat16", lambda: has_bfloat16)
     network = network_for(platform, size)
     inputs = (jnp.float32(draw_slices(4, size, 0)[0]), jax.random.key(1) if training else None)
     logits, gradients = logits_and_gradients(PaperCNN.__call__, network, *inputs)
     plain, plain_gradients = logits_and_gradients(plain_logits, network, *inputs)
     assert relative_error(logits, plain) < tolerance / 10
     for actual, expected in zip(gradients, plain_gradients, strict=True):
+        assert relative_error(actual, expected) < tolerance
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("bfloat16", 0.012)])
+def test_winograd_matches_xlas_convolution_and_its_gradients(dtype, tolerance):
+    rng = np.random.default_rng(0)
+    shapes = (30, 30, 32), (3, 3, 32, 64), (4, 14, 14, 64)
+    x, kernel, slopes = (rng.standard_normal(shape, "f4") for shape in shapes)
+
+    def with_gradients(convolve):
+        output, backward = jax.vjp(jax.jit(convolve), np.maximum(x, 0), kernel)
+        return output, *backward(slopes)
+
+    ours = with_gradients(lambda x, k: winograd.convolve(x, winograd.transform_kernel(k, dtype)))
+    plain = with_gradients(lambda x, k: convolution.direct(x[None], k)[:, 0])
+    for actual, expected in zip(ours, plain, strict=True):
         assert relative_error(actual, expected) < tolerance
 
 
