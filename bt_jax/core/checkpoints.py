@@ -4,6 +4,9 @@ import json
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ import jax
 import numpy as np
 
 from bt_jax.core.atomic import atomic
-from bt_jax.core.process import importing
+from bt_jax.core.process import importing, with_stack_room
 
 
 def save_arrays(folder: Path, tree: Any) -> None:
@@ -49,16 +52,25 @@ class Checkpoints:
         history = json.loads((saved[-1] / "history.json").read_text())
         return load_arrays(saved[-1] / "state", state), history
 
-    def save(self, state: Any, history: list[dict[str, float]]) -> None:
+    @contextmanager
+    def saving(self, state: Any, history: list[dict[str, float]]) -> Iterator[None]:
+        """Writes `state` on one core while the block adds its epoch to `history`.
+
+        If the block raises, nothing is kept.
+        """
         if time.monotonic() - self._last_saved < self.interval:
+            yield
             return
         # Before the write, which then takes over their pages in the system's file cache. On a
         # virtual machine, fresh pages can cost more than all the rest of saving.
         for older in self._saved()[:-1]:
             shutil.rmtree(older)
-        with atomic(self.folder / f"epoch-{len(history):06d}") as draft:
+        folder = self.folder / f"epoch-{len(history) + 1:06d}"
+        with atomic(folder) as draft, ThreadPoolExecutor(1) as meanwhile:
             draft.mkdir()
-            save_arrays(draft / "state", state)
+            written = meanwhile.submit(with_stack_room, save_arrays, draft / "state", state)
+            yield
+            written.result()
             (draft / "history.json").write_text(json.dumps(history))
         self._last_saved = time.monotonic()
 

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -149,16 +150,15 @@ def train(
             loss, correct, seen = np.sum(jax.device_get(totals), axis=0).tolist()
         seconds = time.perf_counter() - start
         nnx.update(network, state.parameters, state.statistics)
-        history.append(
-            {"loss": loss / seen, "accuracy": correct / seen, **validate(), "seconds": seconds}
-        )
-        if not all(map(math.isfinite, history[-1].values())):
-            raise UserError(
-                f"The loss became NaN or infinite in epoch {epoch + 1}. "
-                f"Lower the learning rate, which is {recipe.learning_rate:g}."
+        with checkpoints.saving(state, history) if checkpoints else nullcontext():
+            history.append(
+                {"loss": loss / seen, "accuracy": correct / seen, **validate(), "seconds": seconds}
             )
-        if checkpoints:
-            checkpoints.save(state, history)
+            if not all(map(math.isfinite, history[-1].values())):
+                raise UserError(
+                    f"The loss became NaN or infinite in epoch {epoch + 1}. "
+                    f"Lower the learning rate, which is {recipe.learning_rate:g}."
+                )
         report(history)
     nnx.update(network, state.parameters, state.statistics)
     return history

@@ -84,7 +84,7 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
     recipe = Recipe(epochs=4, schedule="one_cycle")
     with pytest.raises(UserError, match=r"NaN .* epoch 3\. Lower the learning rate"):
         train(network(), Feed(5, poisoned), recipe, 0, checkpoints=Checkpoints(tmp_path))
-    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["epoch-000001", "epoch-000002"]
+    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["epoch-000002"]
     resumed, unbroken, reported = network(), network(), []
     train(resumed, FEED, recipe, 0, checkpoints=Checkpoints(tmp_path), report=reported.append)
     train(unbroken, FEED, recipe, 0)
@@ -94,10 +94,12 @@ def test_a_nan_loss_stops_training_and_leaves_a_checkpoint_that_resumes(tmp_path
 
 def test_a_full_disk_refuses_a_checkpoint_and_keeps_the_last(tmp_path, monkeypatch):
     checkpoints, state = Checkpoints(tmp_path), {"kernel": TABLE}
-    checkpoints.save(state, [{}])
+    history = []
+    with checkpoints.saving(state, history):
+        history.append({})
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=TABLE.nbytes - 1))
-    with pytest.raises(OSError, match="no room"):
-        checkpoints.save(state, [{}, {}])
+    with pytest.raises(OSError, match="no room"), checkpoints.saving(state, history):
+        history.append({})
     assert checkpoints.restore(state)[1] == [{}]
 
 
@@ -117,6 +119,7 @@ def test_a_small_matrix_that_xla_shares_out_is_compiled_once(caplog):
 # Trains for two epochs, unless the folder has the first one's checkpoint, which it keeps.
 CNNS_ON_DEVICES = """
 import sys, numpy as np
+from contextlib import nullcontext
 from pathlib import Path
 from flax import nnx
 from bt_jax.core.checkpoints import Checkpoints
@@ -129,9 +132,8 @@ from bt_jax.nets.paper_cnn import PaperCNN
 from bt_jax.nets.residual_cnn import ResidualCNN, objective
 
 class First(Checkpoints):
-    def save(self, state, history):
-        if len(history) == 1:
-            super().save(state, history)
+    def saving(self, state, history):
+        return nullcontext() if history else super().saving(state, history)
 
 folder, devices = Path(sys.argv[1]), sys.argv[2]
 images, labels = draw_slices(17, 64, 0)
