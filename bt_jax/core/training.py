@@ -138,7 +138,7 @@ def train(
         bar = progress(None, f"Epoch {epoch + 1}/{recipe.epochs}", total=len(rates[0]), unit="step")
         with bar:
             for chunk in feed.epoch(epoch):
-                steps = min(len(chunk.labels), feed.steps_per_epoch - done)
+                steps = int(chunk.weights.any(1).sum())
                 place = np.array([seed, epoch * feed.steps_per_epoch + done, steps], np.uint32)
                 chunk_rates = np.resize(rates[epoch, done:], len(chunk.labels))
                 chunk = jax.device_put(chunk, devices.sharded(1))

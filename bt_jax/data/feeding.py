@@ -2,7 +2,9 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -16,7 +18,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from bt_jax.core import devices
 from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
-from bt_jax.core.process import importing
+from bt_jax.core.process import importing, with_stack_room
 from bt_jax.data.augmentation import Augmentation
 
 _CHUNK_STEPS = 16  # Enough to spread the cost of a call, and few enough to show progress.
@@ -49,27 +51,12 @@ class Plan:
 
 def tf_data_feed(plan: Plan) -> Feed:
     """Augments on the host, a chunk ahead of training."""
-    tf = import_tensorflow()
-    size = plan.pixels.shape[1]
-    # The autotuner's thread sleeps for spells that double in length. It often misses the call to
-    # wake as an epoch's iterator closes, and the epoch then lasts up to twice as long.
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    compiled = _host_warp()
-
-    @tf.autograph.experimental.do_not_convert  # It has no branch on a tensor to rewrite.
-    def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
-        # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
-        images = tf.numpy_function(plan.pixels.__getitem__, [rows], tf.uint8, stateful=False)
-        return compiled(tf.reshape(images, (*rows.shape, size, size)), matrices, powers)
 
     def epoch(number: int) -> Iterator[Chunk]:
         chunks = plan.chunks(number, _CHUNK_STEPS)
-        inputs = tuple(map(np.concatenate, zip(*(chunk.inputs for chunk in chunks), strict=True)))
-        dataset = tf.data.Dataset.from_tensor_slices(inputs).with_options(options)
-        # Cores train in step, so one that warped a chunk alone would hold up all the others.
-        warped = dataset.map(warp, joblib.cpu_count()).batch(_CHUNK_STEPS).prefetch(1)
-        for chunk, images in zip(chunks, warped.as_numpy_iterator(), strict=True):
+        if "tensorflow" not in sys.modules:
+            yield from _padding_while_tensorflow_loads(chunks[0], plan.pixels.shape[1:])
+        for chunk, images in zip(chunks, _warped(plan.pixels, chunks), strict=True):
             yield chunk._replace(inputs=images)
 
     return Feed(plan.steps, epoch)
@@ -98,6 +85,35 @@ def import_tensorflow() -> ModuleType:
 
     tf.config.set_visible_devices([], "GPU")
     return tf
+
+
+def _padding_while_tensorflow_loads(like: Chunk, shape: tuple[int, ...]) -> Iterator[Chunk]:
+    """It teaches nothing, but XLA compiles the step for it, which takes as long as the import."""
+    images = np.zeros((*like.labels.shape, *shape), np.float32)
+    with (
+        ThreadPoolExecutor(1) as meanwhile,
+        devices.when_xla_compiles(lambda: meanwhile.submit(with_stack_room, import_tensorflow)),
+    ):
+        yield like._replace(inputs=images, weights=np.zeros_like(like.weights))
+
+
+def _warped(pixels: UInt8[np.ndarray, "n size size"], chunks: list[Chunk]) -> Iterator[np.ndarray]:
+    tf, compiled = import_tensorflow(), _host_warp()
+
+    @tf.autograph.experimental.do_not_convert  # It has no branch on a tensor to rewrite.
+    def warp(rows: Any, matrices: Any, powers: Any = None) -> Any:
+        # The pixels stay NumPy's: as a tensor they would be copied, and are limited to 2 GB.
+        images = tf.numpy_function(pixels.__getitem__, [rows], tf.uint8, stateful=False)
+        return compiled(tf.reshape(images, (*rows.shape, *pixels.shape[1:])), matrices, powers)
+
+    # The autotuner's thread sleeps for spells that double in length. It often misses the call to
+    # wake as an epoch's iterator closes, and the epoch then lasts up to twice as long.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    inputs = tuple(map(np.concatenate, zip(*(chunk.inputs for chunk in chunks), strict=True)))
+    dataset = tf.data.Dataset.from_tensor_slices(inputs).with_options(options)
+    # Cores train in step, so one that warped a chunk alone would hold up all the others.
+    return dataset.map(warp, joblib.cpu_count()).batch(_CHUNK_STEPS).prefetch(1).as_numpy_iterator()
 
 
 @functools.cache

@@ -17,7 +17,7 @@ IMAGES, LABELS = draw_slices(10, 48, 0)
 
 
 def first_epoch(feed, number=0):
-    (chunk,) = feed.epoch(number)
+    (chunk,) = (chunk for chunk in feed.epoch(number) if chunk.weights.any())
     steps = zip(*chunk.inputs, strict=True) if isinstance(chunk.inputs, tuple) else chunk.inputs
     pixels = None if feed.resident is None else jnp.asarray(feed.resident)
     images = np.stack([feed.prepare(pixels, step) for step in steps])
@@ -75,6 +75,23 @@ print(len(images), os.environ["XLA_FLAGS"])
     environment = os.environ | {"XLA_FLAGS": flag}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)
     assert printed.decode().split() == ["10", flag]
+
+
+def test_the_step_compiles_once_while_tensorflow_loads_and_learns_nothing_meanwhile():
+    script = """
+import sys, jax
+from bt_jax.core.training import Recipe, train
+from bt_jax.nets.paper_cnn import PaperCNN
+from tests.data.test_augmentation import IMAGES, LABELS, PAPER, Plan, tf_data_feed
+feed = tf_data_feed(Plan(IMAGES, LABELS, PAPER, 4, 0))
+assert "tensorflow" not in sys.modules
+with jax.log_compiles():
+    first, again = (train(PaperCNN(4, 48, seed=0), feed, Recipe(2), 0)[-1] for _ in range(2))
+assert first["loss"] == again["loss"]
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Compiling jit(run_chunk)") == 1
 
 
 def test_without_augmentation_each_image_arrives_once_with_its_label():
