@@ -21,7 +21,9 @@ from bt_jax.core.feeds import Chunk, Feed, count_steps, deal_chunks
 from bt_jax.core.process import importing, with_stack_room
 from bt_jax.data.augmentation import Augmentation
 
-_CHUNK_STEPS = 16  # Enough to spread the cost of a call, and few enough to show progress.
+# Enough to spread the cost of a call. With twice as many, paper A's chunk would fill 32 MB, and
+# glibc gives so large an array fresh pages each time.
+_CHUNK_STEPS = 8
 
 
 @dataclass(frozen=True)
