@@ -76,7 +76,9 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
     products = _mix(_AT.T, [half[:, corner, :, :, window] for window, corner in places], dtype)
     products = products.reshape(36, n * n, -1)
     tiles = _contract("btk,bkc->btc", products, transposed).reshape(6, 6, n, n, -1)
-    to_input = _overlap_add(_mix(_BT.T, _overlap_add(_mix(_BT.T, tiles), axis=2)), axis=0)
+    # Left to itself, XLA would store both padded terms of this sum, and add them many times.
+    across = jax.lax.optimization_barrier(_overlap_add(_mix(_BT.T, tiles), axis=2))
+    to_input = _overlap_add(_mix(_BT.T, across), axis=0)
     return to_input, _contract("btc,btk->bck", _input_tiles(x, dtype), products), None, None
 
 
