@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.files import write_classes
-from benchmarks.processes import run_python, scratch_folder, training_command
+from benchmarks.processes import run_by_turns, scratch_folder, training_command
 from benchmarks.timing import Timing, skipped
 
 
@@ -23,5 +23,6 @@ def run(quick: bool) -> Iterator[Timing]:
             "bt_jax": training_command("cnn_xgb.py:paper", folder / "ours", settings),
             "Keras, f32": ["-m", "benchmarks.peers.keras_job", data, folder / "peer", epochs],
         }
-        for by, arguments in sides.items():
-            yield Timing(work, by, run_python(arguments, folder / "cache").seconds)
+        times = run_by_turns(list(sides.values()), folder / "cache", cue="Epoch")
+        for by, seconds in zip(sides, times, strict=True):
+            yield Timing(work, by, seconds)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.kernels import count_operations
-from benchmarks.processes import run_python
+from benchmarks.processes import run_by_turns, run_python
 from benchmarks.timing import Timing, in_turns
 from tests.commands import ROOT
 
@@ -49,3 +49,22 @@ def test_a_process_that_fails_is_not_timed(tmp_path):
     assert [line for _, line in run_python(["-c", "print(6 * 7)"], tmp_path).lines] == ["42\n"]
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         run_python(["-c", "1 / 0"], tmp_path)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):  # The frozen one must end too.
+        run_by_turns(
+            [["-c", "import time; print('cue'); time.sleep(1e4)"], ["-c", "1 / 0"]], tmp_path, "cue"
+        )
+
+
+def test_jobs_take_turns_until_the_longest_ends(tmp_path):
+    script = """
+import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
+for letter in sys.argv[2]:
+    with open(sys.argv[1], "a") as order:
+        order.write(letter)
+    print("cue")
+    signal.sigwait([signal.SIGCONT])
+"""
+    jobs = [["-c", script, tmp_path / "order", letters] for letters in ("ab", "WXYZ")]
+    assert len(run_by_turns(jobs, tmp_path, "cue")) == 2
+    assert (tmp_path / "order").read_text() == "aWbXYZ"

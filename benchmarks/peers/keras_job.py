@@ -41,7 +41,7 @@ def main(data: Path, output: Path, epochs: int) -> None:
         validation_data=batches((images[is_held], labels[is_held]), 32),
         epochs=epochs,
         shuffle=False,  # The generator does.
-        verbose=0,
+        verbose=2,  # A line for each epoch, at which the other side takes its turn.
     )
     extractor = keras.Sequential(model.layers[: _FEATURE_LAYER + 1])
     trees = XGBClassifier(n_estimators=100, learning_rate=0.01, max_depth=3, max_bin=64)
